@@ -34,15 +34,19 @@ def server(*flags: str, core: int | None = None) -> Iterator[tuple[str, int]]:
 
 
 class RandomPlay:
-    """Uniform over the legal actions, from numbers that are drawn beforehand, as the peers' are."""
+    """Uniform over the legal actions, from numbers that are drawn beforehand, as the peers' are.
+
+    Each step takes another window of them. A short cycle would walk units steadily out of a battle.
+    """
 
     def __init__(self, spec: coplay.Spec, copies: int) -> None:
-        rng, shape = np.random.default_rng(0), (5, copies, spec.num_agents)
+        rng, shape = np.random.default_rng(0), (2 * copies, spec.num_agents)
         if spec.num_choices:
             drawn = rng.integers(1, 2**16, (*shape, spec.num_choices), np.uint16)
         else:
             drawn = 2 * rng.random((*shape, spec.action_size), np.float32) - 1
-        self._drawn = itertools.cycle(drawn)
+        starts = rng.integers(copies, size=1000)
+        self._drawn = itertools.cycle([drawn[start : start + copies] for start in starts])
 
     def __call__(self, mask: Any) -> Any:
         drawn = next(self._drawn)
