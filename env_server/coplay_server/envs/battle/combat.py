@@ -1,6 +1,7 @@
 """The built-in engine's game loop: orders, the enemy's choices, weapons and healing.
 
-Its functions work on one copy. `team` is its [U] UNITs, and `stats` their types.
+Its functions work on one copy. `team` is its [U] FIGHTERs, and `living` lists those that were alive
+when the step began, of which the first `allies` are allies, and `count` are in use.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from coplay.tensors import Array
-from coplay_server.envs.battle import motion
+from coplay_server.envs.battle import fighters, motion
 from coplay_server.envs.battle.orders import affects
 from coplay_server.envs.battle.senses import SIGHT
 from coplay_server.envs.battle.units import (
@@ -33,59 +34,64 @@ _WIDEST = max(kind.radius for kind in TYPES.values()) + 0.01
 
 
 @inlined
-def _within(me: Any, other: Any, mine: Any, theirs: Any, gap: float) -> bool:
-    dx, dy, reach = other.x - me.x, other.y - me.y, gap + mine.radius + theirs.radius
+def _within(me: Any, other: Any, gap: float) -> bool:
+    dx, dy, reach = other.x - me.x, other.y - me.y, gap + me.radius + other.radius
     return bool(dx * dx + dy * dy <= reach * reach)
 
 
 @inlined
-def _nearest(team: Array, stats: Array, me: int, span: tuple[int, int], gap: float) -> int:
-    """The nearest unit of `span` within `gap` that it can hit, or that needs its healing, or -1."""
-    found, best, mine = -1, math.inf, stats[me]
-    x, y, far = team[me].x, team[me].y, np.float32((gap + mine.radius + _WIDEST) ** 2)
-    for index in range(span[0], span[1]):
-        other = team[unsigned(index)]
+def _is_worth(me: Any, other: Any) -> bool:
+    """Whether another unit is still one to hit, or to heal."""
+    return bool(other.health > 0 and not (me.healing and other.health >= other.max_health))
+
+
+@inlined
+def _nearest(team: Array, me: Any, living: Array, start: int, end: int) -> int:
+    """The nearest of `living[start:end]` that an enemy notices and can affect, or -1."""
+    found, best, gap = -1, math.inf, max(me.range, SCAN_RANGE)
+    x, y, far = me.x, me.y, np.float32((gap + me.radius + _WIDEST) ** 2)
+    for place in range(start, end):
+        index = living[unsigned(place)]
+        other = team[index]
         dx, dy = other.x - x, other.y - y
         squared = dx * dx + dy * dy
         if squared > far:
             continue
-        theirs = stats[index]
-        reach = gap + mine.radius + theirs.radius
-        if squared < best and squared <= reach * reach and other.health > 0:
-            needless = mine.healing and other.health >= theirs.max_health
-            if affects(mine, theirs) and not needless:
-                found, best = index, squared
+        if squared < best and _within(me, other, gap) and _is_worth(me, other) and affects(me, other):
+            found, best = np.int64(index), squared
     return found
 
 
 @inlined
-def _choose(team: Array, stats: Array, allies: int, me: int, last: int) -> int:
+def _choose(team: Array, me: Any, living: Array, allies: int, count: int) -> int:
     """An enemy's target, or -1. It keeps one that is in range, and else takes the nearest."""
-    mine, chased = stats[me], -1
-    if last >= 0 and team[last].health > 0:
-        done = mine.healing and team[last].health >= stats[last].max_health
-        if not done and _within(team[me], team[last], mine, stats[last], mine.range):
-            return last
-        if not done and _within(team[me], team[last], mine, stats[last], SIGHT):
-            chased = last
-    span = (allies, len(stats)) if mine.healing else (0, allies)
-    nearest = _nearest(team, stats, me, span, max(mine.range, SCAN_RANGE))
+    chased = -1
+    if me.target >= 0 and _is_worth(me, team[unsigned(me.target)]):
+        last = team[unsigned(me.target)]
+        if _within(me, last, me.range):
+            return np.int64(me.target)
+        if _within(me, last, SIGHT):
+            chased = me.target
+    start, end = (allies, count) if me.healing else (0, allies)
+    nearest = _nearest(team, me, living, start, end)
     return nearest if nearest >= 0 else chased
 
 
 @inlined
-def _hit(unit: Any, its: Any, attacker: Any) -> None:
+def _hit(unit: Any, attacker: Any) -> None:
     """Shields take each hit first. Armour lessens what gets through to health."""
     for _ in range(attacker.hits):
-        damage = attacker.damage + attacker.bonus * its.armoured
+        damage = attacker.damage + attacker.bonus * unit.armoured
         absorbed = min(damage, unit.shield)
         unit.shield -= absorbed
-        unit.health = max(unit.health - max(damage - absorbed - its.armour, 0), 0)
+        unit.health = max(unit.health - max(damage - absorbed - unit.armour, 0), 0)
+    unit.calm = 0
 
 
 @inlined
-def _heal(healer: Any, mine: Any, unit: Any, its: Any) -> bool:
-    amount = min(mine.healing * LOOP, its.max_health - unit.health, healer.energy / ENERGY_A_HEALTH)
+def _heal(healer: Any, unit: Any) -> bool:
+    missing = unit.max_health - unit.health
+    amount = min(healer.healing * LOOP, missing, healer.energy / ENERGY_A_HEALTH)
     if amount <= 0:
         return False
     unit.health += amount
@@ -94,21 +100,21 @@ def _heal(healer: Any, mine: Any, unit: Any, its: Any) -> bool:
 
 
 @inlined
-def _recover(unit: Any, its: Any, calm: int) -> None:
-    if calm >= SHIELD_DELAY:
-        unit.shield = min(unit.shield + SHIELD_RATE * LOOP, its.max_shield)
-    if its.regrowth:
-        unit.health = min(unit.health + its.regrowth * LOOP, its.max_health)
-    if its.healing:
+def _recover(unit: Any) -> None:
+    if unit.calm >= SHIELD_DELAY:
+        unit.shield = min(unit.shield + SHIELD_RATE * LOOP, unit.max_shield)
+    if unit.regrowth:
+        unit.health = min(unit.health + unit.regrowth * LOOP, unit.max_health)
+    if unit.healing:
         unit.energy = min(unit.energy + ENERGY_RATE * LOOP, MAX_ENERGY)
 
 
 @inlined
-def _holds_back(team: Array, stats: Array, allies: int, me: int) -> bool:
+def _holds_back(team: Array, me: Any, living: Array, allies: int) -> bool:
     """Whether an unarmed enemy has met an ally, at which an attack-move stops."""
-    for index in range(allies if stats[me].healing else 0):
-        other = team[index]
-        if other.health > 0 and _within(team[me], other, stats[me], stats[index], SCAN_RANGE):
+    for place in range(allies if me.healing else 0):
+        other = team[living[place]]
+        if other.health > 0 and _within(me, other, SCAN_RANGE):
             return True
     return False
 
@@ -119,73 +125,61 @@ def fight(
     orders: Array,
     rng: Array,
     units: Array,
-    stats: Array,
-    targets: Array,
-    struck: Array,
-    calm: Array,
-    facing: Array,
+    kept: fighters.Kept,
+    team: Array,
+    meeting: Array,
 ) -> None:
-    """Plays one step. The last four have a row for each unit of each copy.
-
-    Args:
-        targets: Whom each enemy is after, or -1.
-        struck: Gets whom each unit hit or healed in this step, or -1.
-        calm: The loops since each unit was hit, up to SHIELD_DELAY.
-        facing: The direction in which each unit looks.
-    """
-    allies, total = orders.shape[1], len(stats)
-    motions = np.zeros(total, motion.MOTION)
-    pairs = np.empty(total * (total - 1) // 2, motion.PAIR)
-    crowd = math.sqrt((stats["radius"][allies:] ** 2).sum())
-    for row in rows:
-        team, quiet, ordered, aims = units[row], calm[row], orders[row], targets[row]
-        near = motion.prepare(team, stats, allies, motions, pairs)
-        for index in range(total):
-            struck[row, index] = motions[index].faced = -1
-            motions[index].dx, motions[index].dy = facing[row, index, 0], facing[row, index, 1]
+    """Plays one step. `team` is from `roster`, and `meeting` from `meeting_distances`."""
+    total = len(team)
+    living, pairs = np.empty(total, np.uint16), np.empty(total * (total - 1) // 2, motion.PAIR)
+    crowd = math.sqrt((team["radius"][orders.shape[1] :] ** 2).sum())
+    for signed in rows:
+        row = unsigned(signed)
+        allies, count = fighters.load(team, row, units, kept, living)
+        motion.find_outsides(team, living, 0, allies)
+        motion.find_outsides(team, living, allies, count)
+        near = motion.find_pairs(team, living, count, meeting, pairs)
         for _ in range(LOOPS_A_STEP):
             # Units act in turn from a random one, so that neither side always fires first.
-            index = int(uniform(rng, row, 0.0, total))
-            for _ in range(total):
-                index = index + 1 if index + 1 < total else 0
-                own = unsigned(index)
-                me, mine, moving = team[own], stats[own], motions[own]
+            place = team[unsigned(uniform(rng, row, 0.0, total))].rank
+            for _ in range(count):
+                place = place if place < count else 0
+                index = living[unsigned(place)]
+                me, place = team[index], place + 1
                 if me.health <= 0:
                     continue
-                moving.gait = motion.IDLE
-                quiet[own] = min(quiet[own] + 1, SHIELD_DELAY)
-                _recover(me, mine, quiet[own])
+                me.gait, me.calm = motion.IDLE, min(me.calm + 1, SHIELD_DELAY)
+                if me.recovers:
+                    _recover(me)
                 # The part of a loop by which it is overdue counts towards the next period.
                 cooldown = me.cooldown - 1 if me.cooldown > 0 else 0.0
 
-                if index < allies:
-                    order = ordered[own]
+                if me.ally:
+                    order = orders[row, index]
                     target = order.target if order.kind >= ATTACK else -1
                     if order.kind == MOVE:
-                        motion.walk(me, mine, moving, order.x, order.y, 0.0)
+                        motion.walk(me, order.x, order.y, 0.0)
                 else:
-                    target = _choose(team, stats, allies, index, aims[own])
-                    aims[own] = target
-                    if target < 0 and not _holds_back(team, stats, allies, index):
-                        motion.walk(me, mine, moving, ALLY_START[0], ALLY_START[1], crowd)
+                    me.target = target = _choose(team, me, living, allies, count)
+                    if target < 0 and not _holds_back(team, me, living, allies):
+                        motion.walk(me, ALLY_START[0], ALLY_START[1], crowd)
 
-                if target >= 0 and team[target].health > 0:
-                    other, theirs = team[target], stats[target]
-                    if not _within(me, other, mine, theirs, mine.range):
-                        motion.walk(me, mine, moving, other.x, other.y, mine.radius + theirs.radius)
-                    elif mine.healing:
-                        moving.gait = motion.PLANTED
-                        if _heal(me, mine, other, theirs):
-                            struck[row, index] = target
-                    elif motion.face(me, moving, other, target) and cooldown <= 0:
-                        cooldown += mine.period * LOOPS_A_SECOND
+                if target >= 0 and team[unsigned(target)].health > 0:
+                    other = team[unsigned(target)]
+                    if not _within(me, other, me.range):
+                        motion.walk(me, other.x, other.y, me.radius + other.radius)
+                    elif me.healing:
+                        me.gait = motion.PLANTED
+                        if _heal(me, other):
+                            me.struck = target
+                    elif motion.face(me, other, target) and cooldown <= 0:
+                        cooldown += me.period * LOOPS_A_SECOND
                         cooldown += uniform(rng, row, SHOT_DELAY[0], SHOT_DELAY[1])
-                        _hit(other, theirs, mine)
-                        struck[row, index], quiet[target] = target, 0
-                        idle = target >= allies and aims[target] < 0
-                        if idle and theirs.damage and affects(theirs, mine):
-                            aims[target] = index
+                        _hit(other, me)
+                        me.struck = target
+                        idle = not other.ally and other.target < 0
+                        if idle and other.damage and affects(other, me):
+                            other.target = index
                 me.cooldown = max(cooldown, 0)
-            motion.separate(team, stats, allies, motions, pairs, near)
-        for index in range(total):
-            facing[row, index, 0], facing[row, index, 1] = motions[index].dx, motions[index].dy
+            motion.separate(team, pairs, near)
+        fighters.store(team, row, units, kept)

@@ -9,6 +9,7 @@ from coplay.specs import Spec
 from coplay.tensors import Array
 from coplay_server.envs.base import Slot
 from coplay_server.envs.battle import combat, motion
+from coplay_server.envs.battle.fighters import EAST, NORTH, SOUTH, WEST, roster
 from coplay_server.envs.battle.rules import Battle
 from coplay_server.envs.battle.scenarios import BattleOptions
 from coplay_server.envs.battle.units import (
@@ -33,7 +34,7 @@ def formation(names: Sequence[UnitName], centre: tuple[float, float]) -> Array:
     for kind in TYPES:
         if own := [index for index, name in enumerate(names) if name == kind]:
             places[own] = sorted(itertools.islice(free, len(own)))
-    edges = np.array([[motion.WEST, motion.SOUTH], [motion.EAST, motion.NORTH]])
+    edges = np.array([[WEST, SOUTH], [EAST, NORTH]])
     return np.asarray(
         np.clip(centre + spacing * places, edges[0] + spacing / 2, edges[1] - spacing / 2)
     )
@@ -45,7 +46,7 @@ class SimulatedBattle(Battle[BattleOptions]):
 
     def __init__(self, options: BattleOptions, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)
-        self.walkable[motion.WEST : motion.EAST, motion.SOUTH : motion.NORTH] = True
+        self.walkable[WEST : EAST, SOUTH : NORTH] = True
         self._first = np.zeros((len(self.names), UNIT_SIZE), np.float32)
         first = records(self._first)
         first["x"], first["y"] = np.concatenate(
@@ -55,6 +56,8 @@ class SimulatedBattle(Battle[BattleOptions]):
         first["energy"] = combat.FIRST_ENERGY * (self.stats["healing"] > 0)
         self._first_facing = np.tile([-1, 0], (len(self.names), 1))
         self._first_facing[: self.layout.allies, 0] = 1
+        self._team = roster(self.stats, self.layout.allies)
+        self._meeting = motion.meeting_distances(self.stats)
 
     @classmethod
     def slots(cls, options: BattleOptions) -> dict[str, Slot]:
@@ -75,4 +78,4 @@ class SimulatedBattle(Battle[BattleOptions]):
     def fight(self, rows: Array, given: Array, lost: Array) -> None:
         memory = self.memory
         kept = memory["targets"], memory["struck"], memory["calm"], memory["facing"]
-        combat.fight(rows, given, memory["rng"], self.units, self.stats, *kept)
+        combat.fight(rows, given, memory["rng"], self.units, kept, self._team, self._meeting)

@@ -77,14 +77,14 @@ ORDER = np.dtype([("kind", "i4"), ("target", "i4"), ("x", "f4"), ("y", "f4")])
 STOP, MOVE, ATTACK, HEAL = range(4)
 
 _CODES = {int: "i4", float: "f4", bool: "?"}
-_STATS = np.dtype(
+STATS = np.dtype(
     [(name, _CODES[kind]) for name, kind in UnitType.__annotations__.items()], align=True
 )
 
 
 def stats_of(names: Sequence[UnitName]) -> Array:
     """The units' UnitTypes, as records that kernels can read."""
-    return np.array([tuple(TYPES[name]) for name in names], _STATS)
+    return np.array([tuple(TYPES[name]) for name in names], STATS)
 
 
 def records(numbers: Array) -> Array:
