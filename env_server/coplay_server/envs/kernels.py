@@ -53,8 +53,11 @@ def kernel(function: F, **settings: Any) -> F:
 
 
 def inlined(function: F) -> F:
-    """A kernel that becomes part of those that call it, so that passing it arrays costs nothing."""
-    return kernel(function, forceinline=True)
+    """A kernel that becomes part of those that call it. It cannot make or return an array.
+
+    Without numba's runtime it counts no references, so that passing it arrays costs nothing.
+    """
+    return kernel(function, forceinline=True, _nrt=False)
 
 
 unsigned: Callable[[int], Any] = np.uintp

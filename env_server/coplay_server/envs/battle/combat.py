@@ -57,7 +57,12 @@ def _nearest(team: Array, me: Any, living: Array, start: int, end: int) -> int:
         squared = dx * dx + dy * dy
         if squared > far:
             continue
-        if squared < best and _within(me, other, gap) and _is_worth(me, other) and affects(me, other):
+        if (
+            squared < best
+            and _within(me, other, gap)
+            and _is_worth(me, other)
+            and affects(me, other)
+        ):
             found, best = np.int64(index), squared
     return found
 

@@ -46,7 +46,7 @@ class SimulatedBattle(Battle[BattleOptions]):
 
     def __init__(self, options: BattleOptions, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)
-        self.walkable[WEST : EAST, SOUTH : NORTH] = True
+        self.walkable[WEST:EAST, SOUTH:NORTH] = True
         self._first = np.zeros((len(self.names), UNIT_SIZE), np.float32)
         first = records(self._first)
         first["x"], first["y"] = np.concatenate(
