@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import threading
 import time
 
 import numpy as np
@@ -142,6 +143,39 @@ def test_it_gives_up_by_name_and_the_step_can_be_asked_for_again(client):
         server.restart()
         remote._servers.timeout = 60
         assert_same_step(env.recv(), twin.step(actions))
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, UnavailableError])
+def test_a_step_that_is_stuck_in_mid_write_can_be_left_and_is_applied_once(client, error):
+    with (
+        Server() as server,
+        coplay.connect(server.address) as remote,
+        twins(remote, client, "pursuit-3v1", 16_384, num_predators=12) as (env, twin),
+    ):
+        actions = env.sample_actions().astype(np.float64)  # More than sockets buffer.
+        server.process.send_signal(signal.SIGSTOP)
+        if error is KeyboardInterrupt:
+            threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            remote._servers.timeout = 0.5
+        with pytest.raises(error):
+            env.step(actions)
+        server.process.send_signal(signal.SIGCONT)
+        remote._servers.timeout = 60
+        assert env.step(actions).reward.tobytes() == twin.step(actions).reward.tobytes()
+        assert env.snapshot() == twin.snapshot()
+
+
+def test_streams_are_freed_when_they_are_closed_or_dropped(client):
+    others = set(threading.enumerate())
+    closed, dropped = (client.make("pursuit-3v1") for _ in range(2))
+    for env in (closed, dropped):
+        env.reset()
+        env.send(env.sample_actions())
+    assert len(own := set(threading.enumerate()) - others) == 2
+    closed.close()
+    del env, dropped
+    wait_until(lambda: not any(thread.is_alive() for thread in own))
 
 
 def test_what_cannot_be_replayed_is_lost_and_a_false_replay_fails():

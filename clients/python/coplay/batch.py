@@ -62,7 +62,6 @@ class Batch:
         self._outcomes = {}
         self.pending = calls = [Call(method, payload) for payload in payloads]
         for part, call in zip(self.parts, calls, strict=True):
-            part.prepare()
             part.start(call)
 
     def finish(self) -> list[Reply]:

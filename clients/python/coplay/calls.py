@@ -4,14 +4,12 @@ import weakref
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import grpc
-
 from coplay import errors, steps, wire
-from coplay.connection import Connection, StepStream
+from coplay.connection import Connection
 from coplay.steps import Step
+from coplay.stream import CODE_NAMES, StepStream
 from coplay.v1 import service_pb2 as pb
 
-_CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 _STEP_FIELDS = {
     "Step": pb.StepResponse.STEP_FIELD_NUMBER,
     "Reset": pb.ResetResponse.STEP_FIELD_NUMBER,
@@ -71,13 +69,13 @@ class Handle:
                 self.send(call)
             assert self._busy is not None
             stream, self._busy = self._busy[1], None
-            data, self._idle = stream.recv(deadline), stream
+            data, self._idle = self.connection.read(stream, deadline), stream
         if call.method not in _STEP_FIELDS:
             return Reply(data)
         start, end, rest = wire.extract(data, 0, len(data), _STEP_FIELDS[call.method])
         if start == end:
             refusal = pb.StepResponse.FromString(rest).refusal
-            raise errors.from_code(_CODE_NAMES[refusal.code], refusal.message)
+            raise errors.from_code(CODE_NAMES[refusal.code], refusal.message)
         return Reply(data, start, end)
 
     def ask(self, method: str, payload: bytes, deadline: float) -> bytes:

@@ -1,7 +1,6 @@
 """One channel to one server: its credentials, owner key, deadlines, leases and errors."""
 
 import contextlib
-import queue
 import secrets
 import threading
 import weakref
@@ -11,6 +10,7 @@ import grpc
 
 from coplay import clock, errors, transport
 from coplay.credentials import VARIABLE, Credentials
+from coplay.stream import StepStream, StreamEndedError
 from coplay.v1 import service_pb2 as pb
 from coplay.validation import brief
 
@@ -38,42 +38,6 @@ def open_channel(address: str, credentials: Credentials | None) -> grpc.Channel:
     if credentials.server_name:
         options.append(("grpc.ssl_target_name_override", credentials.server_name))
     return grpc.secure_channel(address, grpc.ssl_channel_credentials(credentials.trusted), options)
-
-
-class StepStream:
-    """A StepStream call. gRPC has no deadline for one read, so its Connection enforces one."""
-
-    def __init__(self, connection: "Connection") -> None:
-        self._connection = connection
-        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        method: Any = connection.channel.stream_stream(f"/{transport.SERVICE}/StepStream")
-        self._replies = method(iter(self._requests.get, None), metadata=connection.metadata)
-        # Ends the thread with which gRPC reads the queue, also if this is dropped while open.
-        self._end_requests = weakref.finalize(self, self._requests.put, None)
-        self.deadline: float | None = None
-
-    def send(self, request: bytes) -> None:
-        self._requests.put(request)
-
-    def recv(self, deadline: float) -> bytes:
-        """The next reply. If this raises, the stream is closed."""
-        self.deadline = deadline
-        try:
-            reply: bytes = next(self._replies)
-            return reply
-        except BaseException as error:
-            self.close()
-            if isinstance(error, grpc.RpcError):
-                raise self._connection.explain(error) from None
-            if isinstance(error, StopIteration):
-                raise errors.UnavailableError("the server ended the stream") from None
-            raise
-        finally:
-            self.deadline = None
-
-    def close(self) -> None:
-        self._end_requests()
-        self._replies.cancel()
 
 
 class Connection:
@@ -107,18 +71,27 @@ class Connection:
             rpc = self._unary(method)
             return bytes(rpc(request, seconds, self.metadata, wait_for_ready=wait))
         except grpc.RpcError as error:
-            raise self.explain(error) from None
+            raise self._explain(error.code().name, error.details() or "") from None
 
     def greet(self, deadline: float, *, wait: bool = False) -> None:
         """Raises unless the server answers, and admits this client."""
         self._greeted(self.call("GetLimits", b"", deadline, wait=wait))
 
     def open_stream(self) -> StepStream:
-        self.check_open()
-        stream = StepStream(self)
         with self._lock:
-            self._streams.add(stream)
+            self.check_open()
+            self._streams.add(stream := StepStream(self.channel, self.metadata))
         return stream
+
+    def read(self, stream: StepStream, deadline: float) -> bytes:
+        """The next reply. If this raises, the stream is closed."""
+        stream.deadline = deadline
+        try:
+            return stream.recv()
+        except StreamEndedError as ending:
+            raise self._explain(*ending.args) from None
+        finally:
+            stream.deadline = None
 
     def release(self, simulator_id: str) -> None:
         """Frees a simulator. If the server cannot be told, the end of its lease will."""
@@ -144,8 +117,9 @@ class Connection:
         if self._closed.is_set():
             raise errors.PreconditionError("the client is closed")
 
-    def explain(self, error: grpc.RpcError) -> errors.CoplayError:
-        code, details = error.code().name, error.details() or ""
+    def _explain(self, code: str, details: str) -> errors.CoplayError:
+        if code == "OK":
+            return errors.UnavailableError("the server ended the stream")
         if code == "UNAUTHENTICATED":
             return errors.UnauthenticatedError(f"the server at {self.address} says: {details}")
         if code not in _NO_ANSWER:

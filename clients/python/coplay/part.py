@@ -1,6 +1,5 @@
 """Some copies of a batch, on whichever server can hold them. docs/reliability.md has the rules."""
 
-import contextlib
 import secrets
 import time
 from collections.abc import Callable
@@ -44,21 +43,8 @@ class Part:
         self.spec: EnvironmentSpec = self._handle.simulator.spec
         self._replays = can_replay(self.spec)
 
-    def prepare(self) -> None:
-        """Keeps the journal short. Call it between calls."""
-        journal = self._journal
-        if not self._replays:
-            if self._handle.position == journal.end and not self.lost:
-                self._journal = Journal(journal.end, [])
-        elif journal.is_full:
-            started = time.monotonic()
-            saved = wire.nest(pb.RestoreRequest.SNAPSHOT_FIELD_NUMBER, [self.snapshot()])
-            restore = Call(
-                "Restore", b"".join(saved), journal.latest.reply if journal.latest else None
-            )
-            self._journal = Journal(journal.end - 1, [restore], time.monotonic() - started)
-
     def start(self, call: Call) -> None:
+        self._shorten_journal()
         ready = self._handle.position == self._journal.end and not (self.lost or self._gone)
         if call.method == "Step" and ready:
             self._handle.send(call)
@@ -93,6 +79,19 @@ class Part:
 
     def close(self) -> None:
         self._handle.close()
+
+    def _shorten_journal(self) -> None:
+        journal = self._journal
+        if not self._replays:
+            if self._handle.position == journal.end and not self.lost:
+                self._journal = Journal(journal.end, [])
+        elif journal.is_full:
+            started = time.monotonic()
+            saved = wire.nest(pb.RestoreRequest.SNAPSHOT_FIELD_NUMBER, [self.snapshot()])
+            restore = Call(
+                "Restore", b"".join(saved), journal.latest.reply if journal.latest else None
+            )
+            self._journal = Journal(journal.end - 1, [restore], time.monotonic() - started)
 
     def _persist(self, action: Callable[[float], Result]) -> Result:
         first, failures = self._handle, 0
@@ -141,8 +140,7 @@ class Part:
             self._journal = Journal(self._journal.start, [restart] * self._has_episodes)
             self.lost = self._has_episodes
         old, self._handle, self._gone = self._handle, handle, False
-        with contextlib.suppress(CoplayError):
-            old.close()
+        old.close()
 
     def _catch_up(self, deadline: float) -> None:
         """It goes on where it was cut off, so that it ends even if connections keep breaking."""

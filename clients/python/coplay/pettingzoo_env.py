@@ -96,15 +96,11 @@ class RemoteParallelEnv(ParallelEnv[str, Any, Any]):
         shown = acted.union(self.agents)
         present = [name for name in self.possible_agents if name in shown]
 
-        def by_agent(array: Array) -> dict[str, Any]:
-            values = array[0].tolist()
-            return {name: values[self._rows[name]] for name in present}
-
         return (
             self._observations(step, present),
-            by_agent(step.reward),
-            by_agent(step.agent_terminated),
-            by_agent(step.agent_truncated),
+            self._by_agent(step.reward, present),
+            self._by_agent(step.agent_terminated, present),
+            self._by_agent(step.agent_truncated, present),
             self._infos(step, present),
         )
 
@@ -149,6 +145,10 @@ class RemoteParallelEnv(ParallelEnv[str, Any, Any]):
         return Actions(
             discrete if spec.num_choices else None, continuous if spec.action_size else None
         )
+
+    def _by_agent(self, array: Array, names: list[str]) -> dict[str, Any]:
+        values = array[0].tolist()
+        return {name: values[self._rows[name]] for name in names}
 
     def _observations(self, step: Step, names: list[str]) -> dict[str, Any]:
         spec = self._env.spec

@@ -62,7 +62,7 @@ class Spec:
     mutable_options: tuple[str, ...] = ()
     fingerprint: str = ""
 
-    @property
+    @cached_property
     def num_agents(self) -> int:
         """N."""
         return len(self.agents)

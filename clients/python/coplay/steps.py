@@ -145,13 +145,15 @@ def decode(data: bytes, start: int, end: int, *, copy: bool = True) -> Step:
             _layouts.clear()
         layout = _layouts[start, end] = _survey(data, start, end)
 
-    def read(places: list[tuple[str, tensors.Place]]) -> dict[str, Any]:
-        return {
-            name: np.array(np.ndarray(shape, dtype, data, first), copy=copy)
-            for name, (first, _, shape, dtype) in places
-        }
+    info, arrays = _read(data, layout.info, copy), _read(data, layout.arrays, copy)
+    return Step(info=info, digest=layout.digest, **arrays)
 
-    return Step(info=read(layout.info), digest=layout.digest, **read(layout.arrays))
+
+def _read(data: bytes, places: list[tuple[str, tensors.Place]], copy: bool) -> dict[str, Any]:
+    return {
+        name: np.array(np.ndarray(shape, dtype, data, first), copy=copy)
+        for name, (first, _, shape, dtype) in places
+    }
 
 
 def _survey(data: bytes, start: int, end: int) -> _Layout:

@@ -4,6 +4,7 @@ The protobuf library copies a `bytes` field four times on the way out and twice 
 which for a large batch costs more than the simulation. Here each array is copied once.
 """
 
+import functools
 from collections.abc import Iterator
 
 from google.protobuf.message import DecodeError
@@ -14,6 +15,7 @@ _VARINT, _LENGTH = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
+@functools.lru_cache(maxsize=4096)
 def prefix(number: int, size: int) -> bytes:
     """What precedes the `size` bytes of a message, string or bytes field."""
     out = bytearray()
