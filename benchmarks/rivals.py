@@ -38,8 +38,8 @@ RACES = [
     Race("battle-8m kernel / JaxMARL SMAX 8m", "battle-kernel", "jaxmarl-smax", BATTLES, 10),
     Race("battle-8m remote / JaxMARL SMAX 8m", "battle-remote", "jaxmarl-smax", BATTLES, 5),
     Race("one remote copy / mpe2 in process", "adapter", "mpe2", (1,), 1),
-    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", (256, 1024), 2),
-    Race("PPO / torch's passes alone", "ppo", "passes", (256, 1024), 0.75),
+    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", (256, 512, 1024), 2),
+    Race("PPO / torch's passes alone", "ppo", "passes", (256, 512, 1024), 0.75),
     Race("battle-25m, two servers / one", "two-servers", "one-server", BATTLES, 1.6),
 ]
 

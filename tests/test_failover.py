@@ -172,7 +172,8 @@ def test_streams_are_freed_when_they_are_closed_or_dropped(client):
     for env in (closed, dropped):
         env.reset()
         env.send(env.sample_actions())
-    assert len(own := set(threading.enumerate()) - others) == 2
+    own = set(threading.enumerate()) - others
+    assert len(own) == 2
     closed.close()
     del env, dropped
     wait_until(lambda: not any(thread.is_alive() for thread in own))

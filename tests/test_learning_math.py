@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from coplay_learner import returns
+from coplay_learner.affine import Affine
 from coplay_learner.algorithms.ppo import clipped_objective
 from coplay_learner.distributions import Categorical, Gaussian, to_bounds
-from coplay_learner.networks import ACTIVATIONS, StackedMLP, by_agent, by_group
+from coplay_learner.networks import StackedMLP, by_agent, by_group
 from coplay_learner.optimizer import Adam
 
 
@@ -98,9 +99,12 @@ def test_a_stack_trains_like_separate_torch_networks():
     torch.testing.assert_close(stack(x), torch.stack(expected), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("size", [10, 60_000])
-def test_tanh_and_its_gradient_are_torchs(size):
-    x = torch.linspace(-6, 6, size, requires_grad=True)
-    ours, theirs = ACTIVATIONS["tanh"](x * 1), x.tanh()
+@pytest.mark.parametrize("rows", [10, 2000])
+@pytest.mark.parametrize("activation", ["tanh", "relu", None])
+def test_a_layer_and_its_gradients_are_torchs(rows, activation):
+    rng, shapes = np.random.default_rng(0), [(2, rows, 5), (2, 5, 3), (2, 1, 3)]
+    x, matrix, bias = given = [torch.tensor(rng.normal(size=s), requires_grad=True) for s in shapes]
+    ours, theirs = Affine(matrix, bias)(x, activation), x @ matrix + bias
+    theirs = getattr(theirs, activation)() if activation else theirs
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, theirs)))
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), given) for y in (ours, theirs)))

@@ -12,8 +12,9 @@ from torch import Tensor
 from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec, width
 from coplay.validation import brief, suggest
+from coplay_learner.affine import Affine, tanh
 from coplay_learner.layouts import action_layout, each, observation_layout, plain
-from coplay_learner.networks import ACTIVATIONS, Affine, Layer, Stacked, chain
+from coplay_learner.networks import Layer, Stacked, chain
 from coplay_learner.options import NetworkOptions
 
 _ABSENT = -1e9
@@ -68,7 +69,7 @@ def gru(given: Tensor, recalled: Tensor, memory: Tensor) -> Tensor:
     size = memory.shape[-1]
     (gates, new), (old_gates, old) = (x.split([2 * size, size], -1) for x in (given, recalled))
     reset, keep = (gates + old_gates).sigmoid_().chunk(2, -1)
-    return torch.lerp(ACTIVATIONS["tanh"](torch.addcmul(new, reset, old)), memory, keep)
+    return torch.lerp(tanh(torch.addcmul(new, reset, old)), memory, keep)
 
 
 def attention(query: Tensor, entities: Tensor, present: Tensor) -> Tensor:
@@ -108,7 +109,6 @@ class Actor(Stacked):
         self.memory_size = options.hidden[-1] if options.recurrent else 0
         self._options = options
         self._seen = seen
-        self._activate = ACTIVATIONS[options.activation]
 
     def forward(self, x: Tensor, history: History | None = None) -> tuple[Tensor, Tensor | None]:
         """The outputs and, if it is recurrent, the [members, M, H] memory after the last step."""
@@ -117,7 +117,7 @@ class Actor(Stacked):
         if options.attend:
             x, entities = self._attend(x, affines)
         for _ in range(len(options.hidden) - options.recurrent):
-            x = self._activate(next(affines)(x))
+            x = next(affines)(x, options.activation)
         memory = None
         if history is not None:
             x, memory = self._recur(next(affines)(x), next(affines), history)
@@ -137,7 +137,7 @@ class Actor(Stacked):
                 continue
             rows = piece.reshape(len(x), x.shape[1] * count, size)
             present.append(rows.any(-1).view(*x.shape[:2], count))
-            described = next(affines)(rows).relu_()
+            described = next(affines)(rows, "relu")
             entities[name] = described.view(*x.shape[:2], count, self._options.entity_width)
         context = torch.cat(rest, -1)
         queries = next(affines)(context).chunk(len(entities), -1)

@@ -1,10 +1,9 @@
 """Perceptrons, stacked so that the networks of many groups or agents cost one pass."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
@@ -12,38 +11,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from coplay.specs import width
+from coplay_learner.affine import Activation, Affine
 from coplay_learner.layouts import Layout, common, plain
 
-Activation = Literal["tanh", "relu"]
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=8192)]], Field(max_length=16)]
-Affine = Callable[[Tensor], Tensor]
 Sizes = Sequence[int | Layout]
-
-
-_MANY = 50_000
-
-
-class _LargeTanh(torch.autograd.Function):
-    """The same bits in fewer passes over memory, at the price of calls into Python."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        ctx.sigmoid = x.detach().mul_(2).sigmoid_()
-        return torch.add(x.new_full((), -1), ctx.sigmoid, alpha=2)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        return torch.ops.aten.sigmoid_backward(gradient, ctx.sigmoid).mul_(4)
-
-
-def _tanh(x: Tensor) -> Tensor:
-    """2 sigmoid(2x) - 1, as torch.tanh is several times slower on some CPUs. It overwrites x."""
-    if x.requires_grad and x.numel() > _MANY:
-        return torch.as_tensor(_LargeTanh.apply(x))  # type: ignore[no-untyped-call]
-    return x.mul_(2).sigmoid_().mul(2).sub_(1)
-
-
-ACTIVATIONS: dict[Activation, Affine] = {"tanh": _tanh, "relu": torch.relu_}
 
 
 class Layer(NamedTuple):
@@ -93,10 +65,7 @@ class Stacked(nn.Module):
     def affines(self, *, frozen: bool = False) -> list[Affine]:
         """The layers. With `frozen`, a gradient reaches their inputs, but not the weights."""
         weights = self.weights.detach() if frozen else self.weights
-        return [
-            functools.partial(torch.baddbmm, bias, batch2=matrix)
-            for matrix, bias in self._split(weights)
-        ]
+        return self._split(weights)
 
     @torch.no_grad()
     def adopt(self, source: "Stacked") -> None:
@@ -117,10 +86,10 @@ class Stacked(nn.Module):
             bias[..., columns] = old_bias[..., old_columns]
         self.extra.copy_(source.extra[members])
 
-    def _split(self, weights: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def _split(self, weights: Tensor) -> list[Affine]:
         pieces = weights.split(self._pieces, dim=1)
         return [
-            (pieces[2 * place].view(len(weights), *shape), pieces[2 * place + 1].unsqueeze(1))
+            Affine(pieces[2 * place].view(len(weights), *shape), pieces[2 * place + 1].unsqueeze(1))
             for place, shape in enumerate(self._shapes)
         ]
 
@@ -138,12 +107,13 @@ class StackedMLP(Stacked):
         output_gain: float = 1.0,
     ) -> None:
         super().__init__(members, chain(sizes, output_gain), rng)
-        self._activate = ACTIVATIONS[activation]
+        self._activation = activation
 
     def forward(self, x: Tensor, *, frozen: bool = False) -> Tensor:
-        for place, affine in enumerate(self.affines(frozen=frozen)):
-            x = affine(self._activate(x) if place else x)
-        return x
+        *hidden, last = self.affines(frozen=frozen)
+        for affine in hidden:
+            x = affine(x, self._activation)
+        return last(x)
 
 
 def by_group(rows: Tensor, groups: int) -> Tensor:

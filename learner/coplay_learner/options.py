@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from coplay.validation import Options
-from coplay_learner.networks import Activation, Widths
+from coplay_learner.affine import Activation
+from coplay_learner.networks import Widths
 
 
 class NetworkOptions(Options):

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from coplay.steps import Step
 from coplay.tensors import Array
+from coplay_learner.affine import Activation
 from coplay_learner.algorithms.base import Algorithm, Policy
 from coplay_learner.distributions import to_bounds
 from coplay_learner.layouts import Layout, action_layout, observation_layout
-from coplay_learner.networks import Activation, StackedMLP, by_agent, by_group, with_ids
+from coplay_learner.networks import StackedMLP, by_agent, by_group, with_ids
 from coplay_learner.optimizer import Adam
 from coplay_learner.options import NetworkOptions
 from coplay_learner.replay import Batch, Replay

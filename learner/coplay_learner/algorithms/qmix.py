@@ -13,11 +13,12 @@ from coplay.tensors import Array
 from coplay.validation import Options
 from coplay_learner import returns
 from coplay_learner.actors import ActorOptions, History
+from coplay_learner.affine import Activation
 from coplay_learner.algorithms.acting import Acting
 from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.algorithms.mixer import monotonic_value
 from coplay_learner.layouts import each, plain, state_layout
-from coplay_learner.networks import Activation, Layer, Stacked, by_agent, chain
+from coplay_learner.networks import Layer, Stacked, by_agent, chain
 from coplay_learner.optimizer import Adam
 from coplay_learner.replay import Replay
 
