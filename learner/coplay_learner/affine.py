@@ -43,6 +43,9 @@ class _ByHand(torch.autograd.Function):
         return of_x, of_matrix, factor * outer.sum(1, keepdim=True), None
 
 
+_by_hand: Any = _ByHand.apply
+
+
 class Affine(NamedTuple):
     """From [members, M, in] to [members, M, out]."""
 
@@ -53,7 +56,7 @@ class Affine(NamedTuple):
         if x.shape[1] >= _MANY_ROWS and torch.is_grad_enabled() and self.matrix.requires_grad:
             narrow = activation is None and self.matrix.shape[2] in _FEW_COLUMNS
             if narrow or activation == "tanh":
-                return torch.as_tensor(_ByHand.apply(x, *self, not narrow))
+                return torch.as_tensor(_by_hand(x, *self, not narrow))
         x = torch.baddbmm(self.bias, x, self.matrix)
         if activation is None:
             return x

@@ -63,7 +63,7 @@ def _nearest(team: Array, me: Any, living: Array, start: int, end: int) -> int:
             and _is_worth(me, other)
             and affects(me, other)
         ):
-            found, best = np.int64(index), squared
+            found, best = index, squared
     return found
 
 
@@ -74,7 +74,7 @@ def _choose(team: Array, me: Any, living: Array, allies: int, count: int) -> int
     if me.target >= 0 and _is_worth(me, team[unsigned(me.target)]):
         last = team[unsigned(me.target)]
         if _within(me, last, me.range):
-            return np.int64(me.target)
+            return int(me.target)
         if _within(me, last, SIGHT):
             chased = me.target
     start, end = (allies, count) if me.healing else (0, allies)
@@ -146,7 +146,7 @@ def fight(
         near = motion.find_pairs(team, living, count, meeting, pairs)
         for _ in range(LOOPS_A_STEP):
             # Units act in turn from a random one, so that neither side always fires first.
-            place = team[unsigned(uniform(rng, row, 0.0, total))].rank
+            place = team[int(uniform(rng, row, 0.0, total))].rank
             for _ in range(count):
                 place = place if place < count else 0
                 index = living[unsigned(place)]

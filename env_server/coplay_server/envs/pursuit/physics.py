@@ -25,6 +25,7 @@ WIN_REWARD = 5.0
 
 BODY = np.dtype([(name, "f4") for name in ("x", "y", "vx", "vy")])
 _FORCE = np.dtype([("x", "f8"), ("y", "f8")])
+_BLOCK = 64
 
 
 @kernel
@@ -37,7 +38,7 @@ def scatter(rows: Array, rng: Array, bodies: Array, movers: int) -> None:
             it.vx = it.vy = 0.0
 
 
-@kernel
+@inlined
 def _contact(distance: float, touching: float) -> float:
     """The force between two soft discs: a softplus of their overlap."""
     overlap = (touching - distance) / CONTACT_MARGIN
@@ -51,10 +52,10 @@ def _offset(first: Any, second: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _away_from_nearest(me: Any, predators: Array) -> tuple[float, float]:
+def _away_from_nearest(own: Array, me: Any, predators: int) -> tuple[float, float]:
     x, y, nearest = 0.0, 0.0, math.inf
-    for index in range(len(predators)):
-        dx, dy = _offset(me, predators[index])
+    for index in range(predators):
+        dx, dy = _offset(me, own[index])
         distance = math.sqrt(dx * dx + dy * dy)
         if 0 < distance < nearest:
             x, y, nearest = dx / distance, dy / distance, distance
@@ -62,22 +63,24 @@ def _away_from_nearest(me: Any, predators: Array) -> tuple[float, float]:
 
 
 @inlined
-def _add_contacts(own: Array, there: Array, radius: Array, movers: int, force: Array) -> None:
-    for a in range(movers):
-        if not there[a]:
+def _add_contacts(
+    block: Array, bodies: Array, present: Array, radius: Array, a: Any, b: Any, force: Array
+) -> None:
+    touching = radius[a] + radius[b]
+    for place in range(len(block)):
+        row = unsigned(block[place])
+        dx, dy = _offset(bodies[row, a], bodies[row, b])
+        squared = dx * dx + dy * dy
+        if squared >= (touching + CONTACT_REACH) ** 2:
             continue
-        for other in range(a + 1, len(own)):
-            b = unsigned(other)
-            dx, dy = _offset(own[a], own[b])
-            squared, touching = dx * dx + dy * dy, radius[a] + radius[b]
-            # Bodies on one spot have no direction to part in.
-            if squared < (touching + CONTACT_REACH) ** 2 and squared > 0 and there[b]:
-                distance = math.sqrt(squared)
-                push = _contact(distance, touching) / distance
-                force[a].x += push * dx
-                force[a].y += push * dy
-                force[b].x -= push * dx
-                force[b].y -= push * dy
+        # Bodies on one spot have no direction to part in.
+        if squared > 0 and present[row, a] and present[row, b]:
+            distance = math.sqrt(squared)
+            push = _contact(distance, touching) / distance
+            force[a, place].x += push * dx
+            force[a, place].y += push * dy
+            force[b, place].x -= push * dx
+            force[b, place].y -= push * dy
 
 
 @inlined
@@ -104,36 +107,49 @@ def advance(
     flee: bool,
     won: Array,
 ) -> None:
-    """Moves every body that is present, takes away the prey that are caught, and sets `won`."""
-    predators, prey = counts
-    movers, force = predators + prey, np.zeros(bodies.shape[1], _FORCE)
-    for signed in rows:
-        row = unsigned(signed)
-        own, there = bodies[row], present[row]
-        for a in range(predators):
-            force[a].x = PREDATOR_ACCELERATION * actions[row, a, 0]
-            force[a].y = PREDATOR_ACCELERATION * actions[row, a, 1]
-        for a in range(predators, movers):
-            if flee:
-                x, y = _away_from_nearest(own[a], own[:predators])
-            else:
-                x, y = uniform(rng, row, -1.0, 1.0), uniform(rng, row, -1.0, 1.0)
-            force[a].x, force[a].y = PREY_ACCELERATION * x, PREY_ACCELERATION * y
-        _add_contacts(own, there, radius, movers, force)
-        for a in range(movers):
-            if there[a]:
-                _move(own[a], force[a], PREDATOR_SPEED if a < predators else PREY_SPEED)
+    """Moves every body that is present, takes away the prey that are caught, and sets `won`.
 
-        left = 0
+    The inner loops are over a block of copies, as loops over a few bodies are mostly overhead.
+    """
+    predators, prey = counts
+    movers, force = predators + prey, np.zeros((len(radius), min(len(rows), _BLOCK)), _FORCE)
+    near = np.empty(_BLOCK, np.int64)
+    for start in range(0, len(rows), _BLOCK):
+        block = rows[start : start + _BLOCK]
+        for a in range(movers):
+            for place in range(len(block)):
+                row, pushed = unsigned(block[place]), force[a, place]
+                if a < predators:
+                    pushed.x = PREDATOR_ACCELERATION * actions[row, a, 0]
+                    pushed.y = PREDATOR_ACCELERATION * actions[row, a, 1]
+                    continue
+                if flee:
+                    x, y = _away_from_nearest(bodies[row], bodies[row, a], predators)
+                else:
+                    x, y = uniform(rng, row, -1.0, 1.0), uniform(rng, row, -1.0, 1.0)
+                pushed.x, pushed.y = PREY_ACCELERATION * x, PREY_ACCELERATION * y
+        for a in range(movers):
+            for b in range(a + 1, len(radius)):
+                _add_contacts(block, bodies, present, radius, unsigned(a), unsigned(b), force)
+        for a in range(movers):
+            speed = PREDATOR_SPEED if a < predators else PREY_SPEED
+            for place in range(len(block)):
+                row = unsigned(block[place])
+                if present[row, a]:
+                    _move(bodies[row, a], force[a, place], speed)
+
+        won[block] = True
         for a in range(predators, movers):
-            near = 0
+            near[:] = 0
             for b in range(predators):
-                dx, dy = _offset(own[a], own[b])
-                near += dx * dx + dy * dy < capture_radius[row] ** 2
-            if near >= captors:
-                there[a] = 0
-            left += there[a]
-        won[row] = left == 0
+                for place in range(len(block)):
+                    row = unsigned(block[place])
+                    dx, dy = _offset(bodies[row, a], bodies[row, b])
+                    near[place] += dx * dx + dy * dy < capture_radius[row] ** 2
+            for place in range(len(block)):
+                row = unsigned(block[place])
+                present[row, a] &= near[place] < captors
+                won[row] &= not present[row, a]
 
 
 @kernel
