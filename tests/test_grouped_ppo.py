@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from coplay_learner.algorithms.grouped_ppo import migrate, share_rewards
-from coplay_learner.algorithms.on_policy import Samples
+from coplay_learner.samples import Samples
 from coplay_learner.studies.predictions import sharing_threshold
 from support import stepped, train
 

@@ -9,7 +9,7 @@ from coplay import steps
 from coplay.errors import InvalidArgumentError, PreconditionError, UnsupportedError
 from coplay.specs import Spec
 from coplay.steps import Actions, Step
-from coplay.tensors import Array
+from coplay.tensors import Array, check_mask
 from coplay.v1 import service_pb2
 from coplay.v1.snapshot_pb2 import Snapshot
 from coplay.validation import brief
@@ -86,9 +86,7 @@ class Simulator:
     def reset(self, mask: Array | None, seed: int | None, fields: Fields) -> Step:
         rows = self._all
         if mask is not None:
-            numbers = mask.view(np.uint8) if mask.dtype == bool else mask
-            for copy in np.flatnonzero((numbers != 0) & (numbers != 1))[:1]:
-                raise InvalidArgumentError(f"mask of copy {copy} is {numbers[copy]}, not 0 or 1")
+            check_mask(mask)
             rows = np.flatnonzero(mask)
         if seed is not None:
             for array in self._memory.values():

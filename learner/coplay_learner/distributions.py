@@ -69,6 +69,11 @@ class Gaussian:
         return (terms * self._mask).sum(-1)
 
 
+def own_parts(spec: Spec) -> Array:
+    """[N, D]: the parts of each agent's continuous action that are not padding."""
+    return np.arange(spec.action_size) < spec.action_sizes[:, None]
+
+
 def to_bounds(action: Array, spec: Spec) -> Array:
     """Stretches [-1, 1] over each bounded part of [B, N, D] actions, and clips to the bounds."""
     low, high = spec.action_bounds

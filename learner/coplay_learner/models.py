@@ -13,6 +13,7 @@ from coplay import specs
 from coplay.errors import PreconditionError
 from coplay.v1.spec_pb2 import EnvironmentSpec
 from coplay_learner import building, layouts
+from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Algorithm, Policy
 from coplay_learner.config import RunConfig
 from coplay_learner.runs import RunFolder
@@ -99,7 +100,7 @@ def load_policy(
         algorithm: The "package.module:Class" of a run that needs code from outside Coplay.
     """
     folder = RunFolder(Path(run))
-    if ":" in (name := folder.config().algorithm["name"]) and name != algorithm:
+    if is_outside(name := folder.config().algorithm["name"]) and name != algorithm:
         raise PreconditionError(
             f"{run} needs code from outside Coplay, which is imported only if you name it. "
             f"If you trust it, pass algorithm={name!r}"

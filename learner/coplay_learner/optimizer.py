@@ -1,9 +1,9 @@
-"""Adam over stacked networks."""
+"""How weights move: Adam over stacked networks, and target networks that follow."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from coplay_learner.networks import Stacked
@@ -53,3 +53,10 @@ class Adam(Stateful):
                 eps=1e-8,
                 maximize=False,
             )
+
+
+@torch.no_grad()
+def follow(targets: nn.Module, networks: nn.Module, tau: float) -> None:
+    """Moves target networks a share `tau` of the way to the networks that they are copies of."""
+    for target, weights in zip(targets.parameters(), networks.parameters(), strict=True):
+        target.lerp_(weights, tau)

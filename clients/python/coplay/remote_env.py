@@ -53,8 +53,7 @@ class RemoteEnv:
             mask = tensors.as_array(mask, "mask")
             for request, rows in zip(requests, self._batch.split(mask, "mask", ()), strict=True):
                 tensors.pack(rows, request.mask)
-            for copy in np.flatnonzero((mask != 0) & (mask != 1))[:1]:
-                raise InvalidArgumentError(f"mask of copy {copy} is {mask.flat[copy]}, not 0 or 1")
+            tensors.check_mask(mask)  # Or one part could be reset before another refuses.
         step = self._read(self._call("Reset", requests))
         step.was_reset = step.lost | (True if mask is None else np.array(mask, bool))
         step.lost &= False if mask is None else np.logical_not(mask)

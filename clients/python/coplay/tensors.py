@@ -40,6 +40,13 @@ def as_array(values: ArrayLike, field: str) -> Array:
     return array.astype("<f8" if array.dtype.kind == "f" else "<i8")
 
 
+def check_mask(mask: Array) -> None:
+    """Refuses a [B] mask with anything but 0 and 1. A bool from the wire may hold any byte."""
+    numbers = (mask.view(np.uint8) if mask.dtype == bool else mask).ravel()
+    for copy in np.flatnonzero((numbers != 0) & (numbers != 1))[:1]:
+        raise InvalidArgumentError(f"mask of copy {copy} is {numbers[copy]}, not 0 or 1")
+
+
 def pack(array: Array, into: Tensor, *, as_values: bool = False) -> None:
     """Fills `into` in place, which saves a copy of the data."""
     into.dtype = CODES[array.dtype]

@@ -9,10 +9,11 @@ from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec
 from coplay.tensors import Array
 from coplay_learner.algorithms.mixer import coefficient_layout, mixed_value
-from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions, Samples, weighted_mean
+from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions
 from coplay_learner.distributions import Categorical
 from coplay_learner.layouts import action_layout, observation_layout, state_layout
 from coplay_learner.networks import Sizes, Stacked, StackedMLP, by_agent
+from coplay_learner.samples import Samples, weighted_mean
 
 
 class DecomposedOptions(OnPolicyOptions):

@@ -8,8 +8,8 @@ from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec
 from coplay.steps import Step
 from coplay.tensors import Array
-from coplay_learner.algorithms.on_policy import Samples
 from coplay_learner.algorithms.ppo import PPO, PPOOptions
+from coplay_learner.samples import Samples
 
 
 class GroupedPPOOptions(PPOOptions):

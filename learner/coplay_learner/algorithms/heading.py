@@ -15,6 +15,7 @@ from coplay.specs import Part, Spec
 from coplay.steps import Step
 from coplay.tensors import Array
 from coplay.validation import brief, suggest
+from coplay_learner import layouts
 
 
 class Frame:
@@ -26,11 +27,10 @@ class Frame:
     """
 
     def __init__(self, spec: Spec, heading: str, close_up: float = 0.0) -> None:
-        columns: dict[str, list[int]] = {}
-        start = 0
-        for name, entities, size in spec.observation_parts:
-            rows = range(start, start := start + entities * size, size)
-            columns[name] = [row + at for row in rows for at in range(0, size - 1, 2)]
+        columns = {
+            part.name: places[:, :-1:2].ravel().tolist()
+            for part, places in layouts.columns(spec.observation_parts)
+        }
         if not columns.get(heading):
             usable = [name for name, found in columns.items() if found]
             raise InvalidArgumentError(

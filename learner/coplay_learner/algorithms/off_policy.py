@@ -13,10 +13,10 @@ from coplay.steps import Step
 from coplay.tensors import Array
 from coplay_learner.affine import Activation
 from coplay_learner.algorithms.base import Algorithm, Policy
-from coplay_learner.distributions import to_bounds
+from coplay_learner.distributions import own_parts, to_bounds
 from coplay_learner.layouts import Layout, action_layout, observation_layout
 from coplay_learner.networks import StackedMLP, by_agent, by_group, with_ids
-from coplay_learner.optimizer import Adam
+from coplay_learner.optimizer import Adam, follow
 from coplay_learner.options import NetworkOptions
 from coplay_learner.replay import Batch, Replay
 
@@ -67,7 +67,7 @@ class OffPolicy(Algorithm[OffPolicyOptionsT], Generic[OffPolicyOptionsT]):
         self.replay = Replay(spec, self.num_envs, options.replay_size, device)
         self._noise = self.rng.standard_normal((self.num_envs, spec.num_agents, spec.action_size))
         self._steps = 0
-        self._own_parts = self.tensor(np.arange(spec.action_size) < spec.action_sizes[:, None])
+        self._own_parts = self.tensor(own_parts(spec))
         self.add_critics()
 
     @abc.abstractmethod
@@ -171,10 +171,7 @@ class OffPolicy(Algorithm[OffPolicyOptionsT], Generic[OffPolicyOptionsT]):
         losses = self.train_critics(batch, self.target_action(batch))
         losses["actor"] = self.actor_loss(batch)
         self.optimizers["actor"].descend(losses["actor"])
-        with torch.no_grad():
-            for name in self._targets:
-                weights = self.network(name).weights
-                self.network(name, target=True).weights.lerp_(weights, self.options.tau)
+        follow(self._targets, self.networks, self.options.tau)
         return losses
 
     def target_action(self, batch: Batch) -> Tensor:

@@ -1,8 +1,8 @@
 """The core of the on-policy actor-critics: a stochastic actor, rollouts and distillation."""
 
 import abc
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +14,11 @@ from coplay.tensors import Array
 from coplay_learner import returns
 from coplay_learner.actors import Actor, ActorOptions, History
 from coplay_learner.algorithms.acting import Acting
-from coplay_learner.distributions import Categorical, Gaussian, to_bounds
+from coplay_learner.distributions import Categorical, Gaussian, own_parts, to_bounds
 from coplay_learner.networks import Stacked, by_group
 from coplay_learner.optimizer import Adam
 from coplay_learner.rollout import Rollout
+from coplay_learner.samples import Samples, weighted_mean
 
 
 class OnPolicyOptions(ActorOptions):
@@ -42,36 +43,6 @@ class OnPolicyOptions(ActorOptions):
 
 
 OnPolicyOptionsT = TypeVar("OnPolicyOptionsT", bound=OnPolicyOptions)
-
-
-class Samples(NamedTuple):
-    """Each field is [groups, M, ...], with a row for each agent of each copy, step by step."""
-
-    actor_input: Tensor
-    critic_input: Tensor
-    mask: Tensor
-    action: Tensor
-    log_prob: Tensor
-    advantage: Tensor
-    target: Tensor
-    acted: Tensor
-    """1 where the agent was alive in an episode that was not lost: the actor's weight."""
-    valid: Tensor
-    """1 where the episode was not lost: the critic's weight."""
-    memory: Tensor | None = None
-    follows: Tensor | None = None
-    """These two are a recurrent actor's History."""
-    advice: Tensor | None = None
-    """A teacher's outputs, followed by its log deviations."""
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Samples":
-        fields: list[Any] = [None if field is None else change(field) for field in self]
-        return Samples(*fields)
-
-
-def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """[groups, M] to [groups, 1]. It is 0 where the weights, each 0 or 1, are all 0."""
-    return (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1)
 
 
 class OnPolicy(Acting[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
@@ -267,7 +238,7 @@ class OnPolicy(Acting[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         parts = min(-(-count // options.minibatch_size), places.shape[1])
         for _ in range(options.epochs):
             for chosen in np.array_split(self.rng.permutation(places.shape[1]), parts):
-                yield _take(samples, self.tensor(places[:, chosen].ravel()))
+                yield samples.take(self.tensor(places[:, chosen].ravel()))
 
     def _advice(self, observation: Array) -> Tensor:
         spec = self.spec
@@ -283,14 +254,7 @@ class OnPolicy(Acting[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         """The legal choices, or the parts of a continuous action that are not padding."""
         if step.action_mask is not None:
             return step.action_mask
-        own = np.arange(self.spec.action_size) < self.spec.action_sizes[:, None]
-        return np.tile(own, (len(step.alive), 1, 1))
+        return np.tile(own_parts(self.spec), (len(step.alive), 1, 1))
 
     def _playable(self, action: Array) -> Array:
         return action if self.spec.num_choices else to_bounds(action, self.spec)
-
-
-def _take(samples: Samples, rows: Tensor) -> Samples:
-    if len(samples.acted) == 1:  # Torch gathers several times faster along the first axis.
-        return samples.map(lambda field: field[0].index_select(0, rows).unsqueeze(0))
-    return samples.map(lambda field: field.index_select(1, rows))

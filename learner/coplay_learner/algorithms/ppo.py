@@ -9,9 +9,10 @@ from torch import Tensor
 
 from coplay.tensors import Array
 from coplay.validation import Options
-from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions, Samples, weighted_mean
+from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions
 from coplay_learner.layouts import observation_layout, state_layout
 from coplay_learner.networks import Sizes, Stacked, StackedMLP
+from coplay_learner.samples import Samples, weighted_mean
 
 
 class PPOOptions(OnPolicyOptions):

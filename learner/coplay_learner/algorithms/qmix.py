@@ -19,7 +19,7 @@ from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.algorithms.mixer import monotonic_value
 from coplay_learner.layouts import each, plain, state_layout
 from coplay_learner.networks import Layer, Stacked, by_agent, chain
-from coplay_learner.optimizer import Adam
+from coplay_learner.optimizer import Adam, follow
 from coplay_learner.replay import Replay
 
 
@@ -106,10 +106,7 @@ class VDN(Acting[Any]):
         for _ in range(options.updates):
             loss = self.loss(self.replay.windows(options.batch_size, options.window, self.rng))
             self.optimizer.descend(loss)
-            with torch.no_grad():
-                pairs = zip(self._targets.parameters(), self.networks.parameters(), strict=True)
-                for target, weights in pairs:
-                    target.lerp_(weights, options.tau)
+            follow(self._targets, self.networks, options.tau)
         return {"value": loss.item()}
 
     def loss(self, rows: dict[str, Array]) -> Tensor:

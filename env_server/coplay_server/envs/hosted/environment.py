@@ -119,7 +119,7 @@ class Hosted(Environment[HostedOptions]):
         self.memory["seed"][rows] = -1
 
     def advance(self, rows: Array, actions: Actions, outcome: Outcome) -> None:
-        given = (self.memory["seed"] if kind is None else kind for kind in actions)
+        given = (np.zeros((len(outcome.lost), 0)) if kind is None else kind for kind in actions)
         self._keep(rows, found := self._deal("advance", rows, *given))
         for name in ("reward", "terminated", "truncated", "agent_truncated"):
             getattr(outcome, name)[rows] = found[name]
