@@ -164,6 +164,7 @@ def main() -> None:
                 "passes": bind(passes_alone, client),
                 "one-server": bind(remote, client, "battle-25m"),
                 "two-servers": bind(remote, both, "battle-25m"),
+                "two-in-flight": bind(remote, both, "battle-25m", batches=2),
             }
         )
 

@@ -25,22 +25,17 @@ class Race(NamedTuple):
     target: float
 
 
-BATCHES, BATTLES = (1024, 2048, 4096, 8192), (64, 256, 512)
+BATCHES, BATTLES, SPLIT = (1024, 2048, 4096, 8192), (64, 256, 512), (256, 512, 1024)
 RACES = [
     Race("pursuit-3v1 kernel / JaxMARL simple_tag", "pursuit-kernel", "jaxmarl-tag", BATCHES, 20),
-    Race(
-        "pursuit-3v1 remote / JaxMARL simple_tag",
-        "pursuit-remote",
-        "jaxmarl-tag",
-        BATCHES,
-        4,
-    ),
+    Race("pursuit-3v1 remote / JaxMARL simple_tag", "pursuit-remote", "jaxmarl-tag", BATCHES, 4),
     Race("battle-8m kernel / JaxMARL SMAX 8m", "battle-kernel", "jaxmarl-smax", BATTLES, 10),
     Race("battle-8m remote / JaxMARL SMAX 8m", "battle-remote", "jaxmarl-smax", BATTLES, 5),
     Race("one remote copy / mpe2 in process", "adapter", "mpe2", (1,), 1),
     Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", (256, 512, 1024), 2),
     Race("PPO / torch's passes alone", "ppo", "passes", (256, 512, 1024), 0.75),
-    Race("battle-25m, two servers / one", "two-servers", "one-server", BATTLES, 1.6),
+    Race("battle-25m, two servers / one", "two-servers", "one-server", SPLIT, 1.6),
+    Race("the same, with two batches in flight", "two-in-flight", "one-server", SPLIT, 1.6),
 ]
 
 
@@ -115,7 +110,7 @@ def main() -> None:
         theirs = Side(stack, first, arguments.peers_python, HERE / "peers.py")
         names = {name for race in races for name in (race.ours, race.theirs)}
         sides = {name: theirs if name in PEERS else ours for name in names}
-        sides["two-servers"] = Side(stack, f"{first},{second}", *contenders)
+        sides["two-servers"] = sides["two-in-flight"] = Side(stack, f"{first},{second}", *contenders)
         rows = [run(race, sides) for race in races]
     arguments.out.mkdir(parents=True, exist_ok=True)
     with (arguments.out / "rivals.csv").open("w", newline="") as file:

@@ -19,8 +19,13 @@ def tanh(x: Tensor) -> Tensor:
     return (x.mul(2) if x.requires_grad else x.mul_(2)).sub_(1)
 
 
+def _doubled_sigmoid(x: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """The sigmoid in a layer's `tanh`. Its factor of 2 goes into the small matrix."""
+    return torch.baddbmm(bias + bias, x, matrix + matrix).sigmoid_()
+
+
 class _ByHand(torch.autograd.Function):
-    """A layer with `tanh`, whose factors of 2 go into the small matrix, or one of few columns."""
+    """A layer with `tanh`, or one of few columns."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, bias: Tensor, squash: bool) -> Tensor:
@@ -28,7 +33,7 @@ class _ByHand(torch.autograd.Function):
         if not squash:
             ctx.sigmoid = None
             return torch.baddbmm(bias, x, matrix)
-        ctx.sigmoid = torch.baddbmm(bias + bias, x, matrix + matrix).sigmoid_()
+        ctx.sigmoid = _doubled_sigmoid(x, matrix, bias)
         return torch.add(x.new_full((), -1), ctx.sigmoid, alpha=2)
 
     @staticmethod
@@ -53,7 +58,11 @@ class Affine(NamedTuple):
     bias: Tensor
 
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
-        if x.shape[1] >= _MANY_ROWS and torch.is_grad_enabled() and self.matrix.requires_grad:
+        many, learning = x.shape[1] >= _MANY_ROWS, torch.is_grad_enabled()
+        if many and not learning and activation == "tanh":
+            x = _doubled_sigmoid(x, *self)
+            return torch.add(x.new_full((), -1), x, alpha=2, out=x)
+        if many and learning and self.matrix.requires_grad:
             narrow = activation is None and self.matrix.shape[2] in _FEW_COLUMNS
             if narrow or activation == "tanh":
                 return torch.as_tensor(_by_hand(x, *self, not narrow))

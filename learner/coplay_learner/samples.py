@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
+
+from coplay.tensors import Array
 
 
 class Samples(NamedTuple):
@@ -30,10 +33,11 @@ class Samples(NamedTuple):
         fields: list[Any] = [None if field is None else change(field) for field in self]
         return Samples(*fields)
 
-    def take(self, rows: Tensor) -> "Samples":
-        if len(self.acted) == 1:  # Torch gathers several times faster along the first axis.
-            return self.map(lambda field: field[0].index_select(0, rows).unsqueeze(0))
-        return self.map(lambda field: field.index_select(1, rows))
+    def take(self, rows: Array) -> "Samples":
+        if self.acted.is_cpu:  # Numpy gathers faster.
+            return self.map(lambda field: torch.from_numpy(field.numpy().take(rows, 1)))
+        places = torch.from_numpy(rows).to(self.acted.device)
+        return self.map(lambda field: field.index_select(1, places))
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

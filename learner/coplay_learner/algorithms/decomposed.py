@@ -10,6 +10,7 @@ from coplay.specs import Spec
 from coplay.tensors import Array
 from coplay_learner.algorithms.mixer import coefficient_layout, mixed_value
 from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions
+from coplay_learner.algorithms.ppo import clipped_objective
 from coplay_learner.distributions import Categorical
 from coplay_learner.layouts import action_layout, observation_layout, state_layout
 from coplay_learner.networks import Sizes, Stacked, StackedMLP, by_agent
@@ -19,6 +20,8 @@ from coplay_learner.samples import Samples, weighted_mean
 class DecomposedOptions(OnPolicyOptions):
     saturation_penalty: float = Field(0.02, ge=0)
     """An untrained critic pushes means past the bounds, from where only this brings them back."""
+    clip: float = Field(0.0, ge=0)
+    """PPO's limit on the probability ratio, for several epochs. The paper has none, which is 0."""
 
 
 class DecomposedActorCritic(OnPolicy[DecomposedOptions]):
@@ -94,7 +97,8 @@ class DecomposedActorCritic(OnPolicy[DecomposedOptions]):
 
     def objective(self, ratio: Tensor, advantage: Tensor) -> Tensor:
         """At a ratio of 1, its gradient is (Q_i - V_i) grad log pi_i."""
-        return ratio * advantage
+        clip = self.options.clip
+        return clipped_objective(ratio, advantage, clip) if clip else ratio * advantage
 
     def value_loss(self, batch: Samples) -> Tensor:
         """(y_i - Q_i)^2 + (y - Q_tot)^2."""

@@ -238,7 +238,7 @@ class OnPolicy(Acting[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         parts = min(-(-count // options.minibatch_size), places.shape[1])
         for _ in range(options.epochs):
             for chosen in np.array_split(self.rng.permutation(places.shape[1]), parts):
-                yield samples.take(self.tensor(places[:, chosen].ravel()))
+                yield samples.take(places[:, chosen].ravel())
 
     def _advice(self, observation: Array) -> Tensor:
         spec = self.spec
