@@ -25,15 +25,16 @@ class Race(NamedTuple):
     target: float
 
 
-BATCHES, BATTLES, SPLIT = (1024, 2048, 4096, 8192), (64, 256, 512), (256, 512, 1024)
+BATCHES, ROLLOUTS = (1024, 2048, 4096, 8192), (512, 1024, 2048)
+BATTLES, SPLIT = (64, 256, 512), (256, 512, 1024)
 RACES = [
     Race("pursuit-3v1 kernel / JaxMARL simple_tag", "pursuit-kernel", "jaxmarl-tag", BATCHES, 20),
     Race("pursuit-3v1 remote / JaxMARL simple_tag", "pursuit-remote", "jaxmarl-tag", BATCHES, 4),
     Race("battle-8m kernel / JaxMARL SMAX 8m", "battle-kernel", "jaxmarl-smax", BATTLES, 10),
     Race("battle-8m remote / JaxMARL SMAX 8m", "battle-remote", "jaxmarl-smax", BATTLES, 5),
     Race("one remote copy / mpe2 in process", "adapter", "mpe2", (1,), 1),
-    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", (256, 512, 1024), 2),
-    Race("PPO / torch's passes alone", "ppo", "passes", (256, 512, 1024), 0.75),
+    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", ROLLOUTS, 2),
+    Race("PPO / torch's passes alone", "ppo", "passes", ROLLOUTS, 0.75),
     Race("battle-25m, two servers / one", "two-servers", "one-server", SPLIT, 1.6),
     Race("the same, with two batches in flight", "two-in-flight", "one-server", SPLIT, 1.6),
 ]
@@ -58,11 +59,16 @@ class Side:
         print(name, copies, SECONDS, file=self._process.stdin, flush=True)
         return float(self._process.stdout.readline() or sys.exit(f"{name} failed"))
 
+    def best_size(self, name: str, sizes: tuple[int, ...]) -> int:
+        """From three turns of each, as one is too noisy to choose by."""
+        turns = [[self.rate(name, copies) for copies in sizes] for _ in range(3)]
+        return max(zip(map(statistics.median, zip(*turns, strict=True)), sizes, strict=True))[1]
+
 
 def run(race: Race, sides: dict[str, Side]) -> dict[str, str | float]:
     """Each side takes its best batch size. Then they take turns, so that drift hits both."""
     names = race.ours, race.theirs
-    best = [max((sides[name].rate(name, n), n) for n in race.copies)[1] for name in names]
+    best = [sides[name].best_size(name, race.copies) for name in names]
     rounds = [
         [sides[name].rate(name, copies) for name, copies in zip(names, best, strict=True)]
         for _ in range(REPEATS)

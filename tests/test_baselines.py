@@ -88,3 +88,14 @@ def test_the_decomposed_critic_learns_each_agents_part(client):
     settings = {"hidden": [32, 32], "activation": "relu", "rollout_steps": 4, "entropy": 0.0}
     settings |= {"learning_rate": 0.003, "decay_steps": 32 * 500, "normalize_advantages": False}
     assert played(client, "aim", 500, name="decomposed", **settings) > -0.1
+
+
+@pytest.mark.parametrize(
+    ("preset", "expected"), [("battle-curriculum-paper", 2), ("battle-curriculum", 1.35)]
+)
+def test_both_curricula_take_the_decomposed_critic_and_only_the_tuned_one_clips(
+    client, preset, expected
+):
+    config = config_for(preset, {"algorithm.name": "decomposed", "algorithm.polar": []})
+    learner = building.build(config, building.check(config, client))
+    assert learner.objective(torch.tensor(2.0), torch.tensor(1.0)) == pytest.approx(expected)

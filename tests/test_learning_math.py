@@ -108,3 +108,5 @@ def test_a_layer_and_its_gradients_are_torchs(rows, activation):
     theirs = getattr(theirs, activation)() if activation else theirs
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), given) for y in (ours, theirs)))
+    with torch.no_grad():
+        torch.testing.assert_close(Affine(matrix, bias)(x, activation), theirs)
