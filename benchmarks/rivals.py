@@ -14,7 +14,7 @@ from coplay_learner import plotting
 
 HERE = Path(__file__).parent
 PEERS = ("jaxmarl-tag", "jaxmarl-smax", "mpe2", "benchmarl")
-SECONDS, REPEATS = 0.7, 7
+SECONDS, REPEATS = 0.7, 15
 
 
 class Race(NamedTuple):
