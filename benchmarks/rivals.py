@@ -116,7 +116,9 @@ def main() -> None:
         theirs = Side(stack, first, arguments.peers_python, HERE / "peers.py")
         names = {name for race in races for name in (race.ours, race.theirs)}
         sides = {name: theirs if name in PEERS else ours for name in names}
-        sides["two-servers"] = sides["two-in-flight"] = Side(stack, f"{first},{second}", *contenders)
+        sides["two-servers"] = sides["two-in-flight"] = Side(
+            stack, f"{first},{second}", *contenders
+        )
         rows = [run(race, sides) for race in races]
     arguments.out.mkdir(parents=True, exist_ok=True)
     with (arguments.out / "rivals.csv").open("w", newline="") as file:
