@@ -9,6 +9,7 @@ from coplay.hints import brief, suggest
 from coplay.validation import Options
 from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.algorithms.decomposed import DecomposedActorCritic
+from coplay_learner.algorithms.decomposed_total import DecomposedTotal
 from coplay_learner.algorithms.grouped_ppo import GroupedPPO
 from coplay_learner.algorithms.iddpg import IDDPG
 from coplay_learner.algorithms.ige import IGE
@@ -21,6 +22,7 @@ ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
     "ippo": IPPO,
     "grouped-ppo": GroupedPPO,
     "decomposed": DecomposedActorCritic,
+    "decomposed-total": DecomposedTotal,
     "vdn": VDN,
     "qmix": QMIX,
     "ige": IGE,

@@ -1,6 +1,4 @@
-"""The actor-critic of the meta-curriculum paper (Ding et al.). See docs/curriculum.md."""
-
-from typing import Any, Literal
+"""A decomposed actor-critic that gives each agent a TD target too. See docs/curriculum.md."""
 
 import numpy as np
 import torch
@@ -28,15 +26,12 @@ class DecomposedOptions(OnPolicyOptions):
     """An untrained critic pushes means past the bounds, from where only this brings them back."""
     clip: float = Field(0.0, ge=0)
     """PPO's limit on the probability ratio, for several epochs. The paper has none, which is 0."""
-    td_on: Literal["each", "total"] = "each"
-    """TD trains the mixed "total" value alone, as in the paper, or also "each" agent's own."""
 
 
 class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
     """Q_tot mixes an action value Q_i for each agent, which drives that agent's policy gradient.
 
-    Q_tot learns by TD on the team's mean reward. With `td_on = "total"`, each Q_i learns only
-    through the mixer. Otherwise it also learns by TD on the agent's own reward.
+    Q_tot learns by TD on the team's mean reward, and each Q_i also on the agent's own reward.
     """
 
     whole_teams = True
@@ -75,10 +70,7 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
         return value
 
     def estimate(self, rollout: Rollout, observation: Tensor, critic_input: Tensor) -> Estimates:
-        """The advantage is Q_i - V_i, times the agent's weight in Q_tot if only that is trained.
-
-        The targets are each agent's and, beside it, the team's.
-        """
+        """The advantage is Q_i - V_i. The targets are each agent's and, beside it, the team's."""
         arrays, edges = rollout.arrays, rollout.edges()
         mask = rollout.flat("mask")
         value = self._values(observation, critic_input, mask, rollout.flat("alive"))
@@ -100,11 +92,6 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
         played = self.action_value(critic_input, self.rows(rollout.flat("action")), self.rows(mask))
         own_value = value[..., :-1]
         advantage = self.by_agent(played).reshape(reward.shape) - own_value
-        if self.options.td_on == "total":
-            mixer: Any = self.networks["mixer"]
-            chooses = self.tensor(rollout.flat("alive") & mask.any(-1))
-            weights = mixer.weights(self._state_in(critic_input), chooses)
-            advantage *= weights.float().cpu().numpy().reshape(reward.shape)
         return Estimates(reward, own_value, advantage, targets)
 
     def objective(self, ratio: Tensor, advantage: Tensor) -> Tensor:
@@ -113,15 +100,13 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
         return clipped_objective(ratio, advantage, clip) if clip else ratio * advantage
 
     def value_loss(self, batch: Samples) -> Tensor:
-        """Returns half of (y - Q_tot)^2 and, if each agent learns by TD too, of (y_i - Q_i)^2."""
+        """Returns half of (y - Q_tot)^2 plus half of (y_i - Q_i)^2."""
         to_agents = self.grouping.to_agents
         own_target, team_target = batch.target.unbind(-1)
         own = self.action_value(batch.critic_input, batch.action, batch.mask)
         team = self.team_value(own, batch.critic_input, batch.acted)
         team_error = to_agents(team_target)[:, 0] - team[:, 0]
         team_loss = weighted_mean(team_error.square(), to_agents(batch.valid)[:, 0])
-        if self.options.td_on == "total":
-            return 0.5 * team_loss
         return 0.5 * (weighted_mean((own_target - own).square(), batch.valid) + team_loss)
 
     def _state_in(self, critic_input: Tensor) -> Tensor:

@@ -116,7 +116,7 @@ class OnPolicyUpdate(Update[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         return np.asarray((1 - share) * reward + share * reward.mean(1, keepdims=True))
 
     def losses(self, batch: Samples) -> Losses:
-        return {**self.policy_losses(self._choices_in(batch)), "value": self.value_loss(batch)}
+        return {**self.policy_losses(self.choices_in(batch)), "value": self.value_loss(batch)}
 
     def policy_losses(self, batch: Samples) -> Losses:
         """Returns the policy's objective and entropy and, with teachers, its distance from them."""
@@ -190,7 +190,7 @@ class OnPolicyUpdate(Update[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         if self.options.normalize_advantages:
             samples = samples._replace(advantage=normalized(samples.advantage, samples.acted))
         logged = defaultdict(list)
-        for batch in self._minibatches(samples):
+        for batch in self.minibatches(samples, self.options.epochs):
             with self.autocast():
                 losses = self.losses(batch)
             self.descend(losses)
@@ -244,7 +244,7 @@ class OnPolicyUpdate(Update[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         self.loss_weights["entropy"] = -share * self.options.entropy
         self.loss_weights["barrier"] = share * self.options.log_barrier
 
-    def _choices_in(self, batch: Samples) -> Samples:
+    def choices_in(self, batch: Samples) -> Samples:
         """Drops the rows that the policy learns nothing from, such as those of dead agents.
 
         A sequence is dropped only as a whole. Stacked groups keep all their rows, as they must
@@ -263,7 +263,7 @@ class OnPolicyUpdate(Update[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         rows = np.arange(steps)[:, None] * len(needed) + kept
         return batch.without_critic_input().take(rows.ravel())
 
-    def _minibatches(self, samples: Samples) -> Iterator[Samples]:
+    def minibatches(self, samples: Samples, epochs: int) -> Iterator[Samples]:
         """Yields shuffled rows. A recurrent policy gets whole sequences, as long as the rollout."""
         options, count = self.options, samples.acted.shape[-1]
         steps = options.rollout_steps if options.recurrent else 1
@@ -273,7 +273,7 @@ class OnPolicyUpdate(Update[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
         # Every worker must take as many gradient steps, even if it has other rows.
         wanted = math.ceil(count * worker_count() / options.minibatch_size)
         minibatches = min_over_workers(min(wanted, units))
-        for _ in range(options.epochs):
+        for _ in range(epochs):
             for chosen in np.array_split(self.rng.permutation(units), minibatches):
                 rows = places[:, chosen].ravel()
                 yield samples.take_teams(rows, team) if self.critic_per_copy else samples.take(rows)

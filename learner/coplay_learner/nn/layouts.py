@@ -77,6 +77,8 @@ def mismatch(first: Spec, second: Spec) -> str | None:
     """Says why one policy cannot play both, if so. Only the counts of entities may differ."""
 
     def differ(what: str, ours: object, theirs: object) -> str:
+        if first.name == second.name:
+            return f"{what}: {ours} and {theirs}, as the two have other options of {first.name}"
         return f"{what}: {ours} in {first.name}, and {theirs} in {second.name}"
 
     def actions(spec: Spec) -> str:

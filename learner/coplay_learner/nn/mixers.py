@@ -23,12 +23,8 @@ def mixed_value(individual: Tensor, coefficients: Tensor, alive: Tensor) -> Tens
         [M, 1].
     """
     logits, bias = torch.split(coefficients, [individual.shape[1], 1], dim=1)
-    return (mixing_weights(logits, alive) * individual).sum(dim=1, keepdim=True) + bias
-
-
-def mixing_weights(logits: Tensor, alive: Tensor) -> Tensor:
-    """Returns the [M, N] weights k, which are a softmax over the living agents."""
-    return torch.where(alive, logits, _ABSENT).softmax(dim=1) * alive
+    weights = torch.where(alive, logits, _ABSENT).softmax(dim=1) * alive
+    return (weights * individual).sum(dim=1, keepdim=True) + bias
 
 
 def monotonic_value(
@@ -55,10 +51,6 @@ class LinearMixer(nn.Module):
 
     def forward(self, individual: Tensor, state: Tensor, alive: Tensor) -> Tensor:
         return mixed_value(individual, self.coefficients(state), alive)
-
-    def weights(self, state: Tensor, alive: Tensor) -> Tensor:
-        """Returns each agent's weight k_i(s), as [M, N]."""
-        return mixing_weights(self.coefficients(state)[:, :-1], alive)
 
 
 class MonotonicMixer(nn.Module):

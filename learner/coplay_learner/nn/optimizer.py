@@ -33,6 +33,11 @@ class Optimizer:
         self._max_norm = max_norm
         self._clipped = [(list(each.parameters()), stack_size(each)) for each in networks]
 
+    @property
+    def learning_rate(self) -> float:
+        """Returns the step size of the steps to come."""
+        return float(self.adam.param_groups[0]["lr"])
+
     def set_learning_rate(self, learning_rate: float) -> None:
         """Sets the step size of the steps to come."""
         self.adam.param_groups[0]["lr"] = learning_rate
