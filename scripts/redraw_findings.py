@@ -89,6 +89,27 @@ def deviation(study: str, comparison: str, arm: str) -> str:
     return markup.number(finals[arm].deviation)
 
 
+def at(study: str, comparison: str, arm: str, steps: str) -> str:
+    """Returns an arm's mean with its interval, after these steps on the target task."""
+    analysis = _analysis(study, comparison)
+    found = analysis.at_budget({each.name: each for each in analysis.with_curves}[arm], int(steps))
+    if found is None:
+        raise KeyError(f"evaluation after {steps} steps")
+    return markup.interval(statistics.mean(found[1]))
+
+
+def saving(study: str, comparison: str, arm: str, cost: str) -> str:
+    """Returns the share of direct training's cost that a curriculum saves, with its interval."""
+    savings = _analysis(study, comparison).savings()
+    return markup.interval({(each.arm, each.cost): each.share for each in savings}[arm, cost])
+
+
+def seconds(study: str, comparison: str, arm: str) -> str:
+    """Returns the whole seconds of an arm's slowest run."""
+    result = {each.name: each for each in _analysis(study, comparison).results}[arm]
+    return f"{max(summary['seconds'] for summary in result.summaries):,.0f}"
+
+
 def crossing(study: str, comparison: str, line: str) -> str:
     """Returns where a line of a sweep crosses the threshold, with its interval."""
     series = _analysis(study, comparison).series
@@ -140,6 +161,9 @@ QUERIES: list[Callable[..., str]] = [
     interval,
     deviation,
     short,
+    at,
+    saving,
+    seconds,
 ]
 
 

@@ -47,7 +47,8 @@ class PPOUpdate(OnPolicyUpdate[PPOOptionsT], Generic[PPOOptionsT]):
     def build(self) -> None:
         super().build()
         options = self.options
-        self.critic_per_copy = self.whole_teams = self.sees_state and options.critic == "copy"
+        has_state = self.sees_state and self.spec.state_size > 0
+        self.critic_per_copy = self.whole_teams = has_state and options.critic == "copy"
         self.add_network("critic", self.build_critic, shared=self.critic_per_copy)
         self.normalizer = None
         if options.normalize_values:

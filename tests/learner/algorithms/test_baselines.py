@@ -1,5 +1,7 @@
 """IPPO, VDN, QMIX and recurrent actors, on tasks whose answers are known."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -79,11 +81,19 @@ def test_only_mappos_critic_sees_the_state(client):
         assert np.array_equal(first, second) == blind
 
 
-@pytest.mark.parametrize("td_on", ["each", "total"])
-def test_the_decomposed_critic_learns_each_agents_part(client, td_on):
+@pytest.mark.parametrize(
+    "learner",
+    [
+        {"name": "decomposed"},
+        {"name": "decomposed-total"},
+        {"name": "decomposed-total", "td_correction": 0.0},
+    ],
+)
+def test_the_decomposed_critic_learns_each_agents_part(client, learner):
     settings = {"hidden": [32, 32], "activation": "relu", "rollout_steps": 4, "entropy": 0.0}
     settings |= {"learning_rate": 0.003, "decay_steps": 32 * 500, "normalize_advantages": False}
-    assert played(client, "aim", 500, name="decomposed", td_on=td_on, **settings) > -0.1
+    settings["epochs"] = 4
+    assert played(client, "aim", 500, **learner, **settings) > -0.1
 
 
 @pytest.mark.parametrize(("changes", "expected"), [({}, 2), ({"algorithm.clip": 0.35}, 1.35)])
@@ -91,3 +101,20 @@ def test_the_papers_learner_clips_only_if_asked(client, changes, expected):
     config = config_for("battle-curriculum-paper", changes)
     learner = building.build(config, checking.check(config, client))
     assert learner.update.objective(torch.tensor(2.0), torch.tensor(1.0)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "algorithm", [{"name": "decomposed-total"}, {"name": "ppo", "critic": "copy"}]
+)
+def test_a_central_critic_trains_in_a_game_that_has_no_state(client, algorithm):
+    config = config_for(None, {"env.name": "aim", "env.num_envs": 4, "algorithm": algorithm})
+    config = config.changed({"algorithm.rollout_steps": 1})
+    with client.make("aim", 4, 0) as env:
+        learner = building.build(config, dataclasses.replace(env.spec, state_size=0))
+        actions = learner.act(without_state(env.reset()))
+        losses = learner.learn(without_state(env.step(actions)), 4)
+    assert losses["value"] > 0
+
+
+def without_state(step):
+    return dataclasses.replace(step, state=step.state[:, :0], final_state=step.final_state[:, :0])

@@ -26,6 +26,7 @@ CASES = {
     "ippo": (DISCRETE, ROLLOUTS | {"name": "ippo", "recurrent": True}),
     "grouped-ppo": (DISCRETE, ROLLOUTS | {"name": "grouped-ppo"}),
     "decomposed": (DISCRETE, ROLLOUTS | {"name": "decomposed"}),
+    "decomposed-total": (DISCRETE, ROLLOUTS | {"name": "decomposed-total"}),
     "vdn": (DISCRETE, REPLAY | {"name": "vdn", "share_weights": False}),
     "qmix": (DISCRETE, REPLAY | {"name": "qmix", "recurrent": True}),
     "ige": (CONTINUOUS, REPLAY | {"name": "ige", "emotion": "state-value"}),
@@ -220,7 +221,7 @@ def test_a_change_that_would_have_no_effect_is_refused(client, tmp_path, name, w
         train(client, tmp_path, None, changes | {"steps": 64, "eval.episodes": 1})
 
 
-@pytest.mark.parametrize("name", ["ppo", "decomposed", "qmix"])
+@pytest.mark.parametrize("name", ["ppo", "decomposed", "decomposed-total", "qmix"])
 def test_an_agent_without_a_legal_choice_plays_0_and_learns_no_preference(client, name):
     options = (REPLAY if name == "qmix" else ROLLOUTS) | {"name": name, "share_weights": False}
     changes = settings({"name": "sacrifice"}, options)

@@ -48,6 +48,7 @@ def midgame(client, config):
         ("5m", "8m", {}),
         ("5m", "8m", POLAR | {"algorithm.polar": [1, 2]}),
         ("2s3z", "3s5z", {"algorithm.name": "decomposed"}),
+        ("3m", "5m", POLAR | {"algorithm.name": "decomposed-total"}),
         ("3m", "8m", {"algorithm.attend": ["enemies", "allies"], "algorithm.point_at": "enemies"}),
         ("3m", "5m", {"algorithm.name": "qmix", "algorithm.recurrent": True}),
     ],
@@ -150,6 +151,7 @@ def test_stages_are_generated_from_the_target(client, target, sizes):
     [
         ({"env.name": "battle-2s3z"}, "stage 1: .* part 'enemies' differs"),
         ({"env.options.actions": "polar"}, "the actions differ"),
+        ({"env.options.allies.stalker": 1}, r"\d and \d, as the two have other options of battle"),
         ({"env.options.observation": "shared"}, "parts differ.*summary"),
         ({"algorithm.hidden": [8]}, "algorithm.hidden differs"),
         ({"winrate": 1}, "did you mean 'win_rate'"),

@@ -53,6 +53,10 @@ CASES = {
     ),
     "ippo": (None, BATTLE | {"algorithm.name": "ippo", "algorithm.recurrent": True}),
     "decomposed": (None, BATTLE | {"algorithm.name": "decomposed"}),
+    "decomposed-total": (
+        None,
+        BATTLE | {"algorithm.name": "decomposed-total", "algorithm.share_weights": False},
+    ),
     "vdn": (None, VALUES | {"algorithm.name": "vdn", "algorithm.share_weights": False}),
     "qmix": (None, VALUES | {"algorithm.name": "qmix", "algorithm.recurrent": True}),
     "ige": (None, OFF_POLICY | {"algorithm.name": "ige", "algorithm.heading": "prey"}),
