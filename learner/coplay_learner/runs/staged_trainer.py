@@ -83,7 +83,7 @@ class StagedTrainer:
     def stage_is_over(self) -> bool:
         """Says whether to go on to the next stage. Measure any row that is due before asking."""
         stage, last = self.stages[self.stage], self.rows[-1]
-        if self.on_target or last["steps"] == self._earlier_steps:
+        if self.on_target:
             return False
         if self.trainer.steps >= stage.config.steps:
             return True

@@ -130,10 +130,26 @@ def test_a_run_resumes_in_every_stage_to_the_same_weights(client, tmp_path, chan
     assert (names, summary["steps"]) == (["battle-3m", "battle-5m", "meta-model", "battle-8m"], 640)
 
 
-def test_a_stage_ends_at_its_win_rate(client, tmp_path):
+def test_a_stage_that_starts_at_its_win_rate_takes_no_steps(client, tmp_path):
     stages = [{"env.name": "battle-3m", "win_rate": 0}, {"env.name": "battle-5m", "win_rate": 2}]
     changes = TINY | {"curriculum.stages": stages, "curriculum.method": "warm"}
-    assert [s["steps"] for s in train(client, tmp_path, None, changes)["stages"]] == [80, 160, 160]
+    whole = train(client, tmp_path / "whole", None, changes)
+    assert [stage["steps"] for stage in whole["stages"]] == [0, 160, 160]
+
+    assert not train(client, tmp_path / "broken", None, changes, should_stop=stop_after(3))
+    resumed = train(client, tmp_path / "broken", None, changes, resume=True)
+    assert resumed["weights_sha256"] == whole["weights_sha256"]
+
+
+def test_a_stage_ends_at_its_win_rate(client, tmp_path):
+    """An untrained team hits its mark for a return of about -0.5."""
+    changes = {"env.name": "aim", "steps": 32, "eval.every": 640, "algorithm.rollout_steps": 4}
+    changes["env.num_envs"] = 32
+    changes["curriculum"] = {"method": "warm", "metric": "return"}
+    changes["curriculum.stages"] = [{"steps": 64_000, "win_rate": -0.2}]
+    train(client, tmp_path, None, changes)
+    *earlier, last = (row["eval/return"] for row in logged(tmp_path) if row["stage"] == 0)
+    assert max(earlier) < -0.2 <= last
 
 
 @pytest.mark.parametrize(
