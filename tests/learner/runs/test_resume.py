@@ -1,6 +1,5 @@
 """A run that is stopped and resumed ends like one that was not. Every algorithm must join CASES."""
 
-import resource
 import shlex
 import shutil
 import signal
@@ -169,11 +168,11 @@ def test_a_full_disk_leaves_the_last_checkpoint_usable(server, client, tmp_path)
     train(client, tmp_path / "a", preset, changes, should_stop=stop_after(40))
     before = {path: path.read_bytes() for path in tmp_path.glob("a/checkpoints/*")}
 
-    def fill_the_disk():  # Writes then fail part of the way through a checkpoint.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    command = [*COPLAY, "train", tmp_path / "a/config.toml", "--resume", "--server", server.address]
-    done = subprocess.run(command, preexec_fn=fill_the_disk, capture_output=True, text=True)
+    # Writes then fail part of the way through a checkpoint. A preexec_fn would set the limit in a
+    # fork of this process, whose gRPC threads can write errors of their own to stderr.
+    limited = ["prlimit", "--fsize=20000", *COPLAY]
+    command = [*limited, "train", tmp_path / "a/config.toml", "--resume"]
+    done = subprocess.run([*command, "--server", server.address], capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].endswith(".pt: File too large")
     assert {path: path.read_bytes() for path in tmp_path.glob("a/checkpoints/*")} == before
 
