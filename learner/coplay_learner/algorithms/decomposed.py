@@ -1,5 +1,7 @@
 """A decomposed actor-critic that gives each agent a TD target too. See docs/curriculum.md."""
 
+from typing import Generic
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -8,7 +10,12 @@ from torch import Tensor
 from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec
 from coplay.tensors import Array
-from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions, OnPolicyUpdate
+from coplay_learner.algorithms.on_policy import (
+    OnPolicy,
+    OnPolicyOptions,
+    OnPolicyOptionsT,
+    OnPolicyUpdate,
+)
 from coplay_learner.algorithms.ppo import clipped_objective
 from coplay_learner.data.returns import value_of_choice
 from coplay_learner.data.rollout import Rollout
@@ -124,15 +131,20 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
         return np.concatenate([self.by_agent(own), team.float().cpu().numpy()], axis=1)
 
 
-class DecomposedActorCritic(OnPolicy[DecomposedOptions]):
+class AnyDecomposed(OnPolicy[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
+    """What an actor-critic with an action value for each agent can do."""
+
+    action_kinds = ("discrete", "bounded continuous")
+
+    @classmethod
+    def check(cls, options: OnPolicyOptionsT, spec: Spec) -> None:
+        super().check(options, spec)
+        if options.recurrent:
+            raise InvalidArgumentError("the decomposed critic needs algorithm.recurrent = false")
+
+
+class DecomposedActorCritic(AnyDecomposed[DecomposedOptions]):
     """An actor-critic whose critic is a mix of one action value for each agent."""
 
     options_type = DecomposedOptions
     update_type = DecomposedUpdate
-    action_kinds = ("discrete", "bounded continuous")
-
-    @classmethod
-    def check(cls, options: DecomposedOptions, spec: Spec) -> None:
-        super().check(options, spec)
-        if options.recurrent:
-            raise InvalidArgumentError("the decomposed critic needs algorithm.recurrent = false")

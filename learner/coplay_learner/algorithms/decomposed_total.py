@@ -5,10 +5,9 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from coplay.errors import InvalidArgumentError
-from coplay.specs import Spec
 from coplay.tensors import Array
-from coplay_learner.algorithms.on_policy import OnPolicy, OnPolicyOptions, OnPolicyUpdate
+from coplay_learner.algorithms.decomposed import AnyDecomposed
+from coplay_learner.algorithms.on_policy import OnPolicyOptions, OnPolicyUpdate
 from coplay_learner.algorithms.update import Losses
 from coplay_learner.data.returns import value_of_choice
 from coplay_learner.data.rollout import Rollout
@@ -160,15 +159,8 @@ class DecomposedTotalUpdate(OnPolicyUpdate[DecomposedTotalOptions]):
         return total.unsqueeze(-1).cpu().numpy()
 
 
-class DecomposedTotal(OnPolicy[DecomposedTotalOptions]):
+class DecomposedTotal(AnyDecomposed[DecomposedTotalOptions]):
     """An actor-critic that learns the team's action value, as a sum over its agents."""
 
     options_type = DecomposedTotalOptions
     update_type = DecomposedTotalUpdate
-    action_kinds = ("discrete", "bounded continuous")
-
-    @classmethod
-    def check(cls, options: DecomposedTotalOptions, spec: Spec) -> None:
-        super().check(options, spec)
-        if options.recurrent:
-            raise InvalidArgumentError("the decomposed critic needs algorithm.recurrent = false")
