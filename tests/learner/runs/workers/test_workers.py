@@ -246,7 +246,11 @@ def test_policies_that_move_apart_stop_the_run(together, server, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "kind", "message"),
     [
-        ({"algorithm.name": "qmix"}, UnsupportedError, "can: ppo, ippo, .*, decomposed-total$"),
+        (
+            {"algorithm.name": "qmix"},
+            UnsupportedError,
+            "can: ppo, ippo, grouped-ppo, decomposed, decomposed-total$",
+        ),
         ({"algorithm.name": "test_workers:Silent"}, UnsupportedError, "supports_workers = True"),
         ({"env.num_envs": 9}, InvalidArgumentError, "9, which 2 workers cannot share"),
     ],
