@@ -1,5 +1,6 @@
 """A decomposed actor-critic that gives each agent a TD target too. See docs/curriculum.md."""
 
+import abc
 from typing import Generic
 
 import numpy as np
@@ -22,7 +23,7 @@ from coplay_learner.data.rollout import Rollout
 from coplay_learner.data.samples import Estimates, Samples, weighted_mean
 from coplay_learner.nn.distributions import Categorical
 from coplay_learner.nn.layers import Size, perceptron
-from coplay_learner.nn.layouts import action_layout, observation_layout, state_layout
+from coplay_learner.nn.layouts import Layout, action_layout, observation_layout, state_layout
 from coplay_learner.nn.mixers import LinearMixer
 
 
@@ -35,24 +36,59 @@ class DecomposedOptions(OnPolicyOptions):
     """PPO's limit on the probability ratio, for several epochs. The paper has none, which is 0."""
 
 
-class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
-    """Q_tot mixes an action value Q_i for each agent, which drives that agent's policy gradient.
-
-    Q_tot learns by TD on the team's mean reward, and each Q_i also on the agent's own reward.
-    """
+class AnyDecomposedUpdate(OnPolicyUpdate[OnPolicyOptionsT], Generic[OnPolicyOptionsT]):
+    """What the updates that have an action value for each agent share."""
 
     whole_teams = True
 
-    def build(self) -> None:
-        super().build()
+    @abc.abstractmethod
+    def state_values(
+        self, observation: Tensor, critic_input: Tensor, mask: Array, alive: Array
+    ) -> Array:
+        """Returns the values that TD bootstraps from, in a row for each copy."""
+
+    def add_critic(self, inputs: Layout) -> None:
+        """Registers Q_i, which has an output for each choice, or also reads a continuous action."""
         spec, hidden, activation = self.spec, self.options.hidden, self.options.activation
-        inputs = observation_layout(spec, ids=self.options.agent_ids) + state_layout(spec)
         outputs: Size = 1
         if spec.num_choices:
             outputs = action_layout(spec)
         else:
             inputs += action_layout(spec)
         self.add_network("critic", lambda: perceptron(inputs, hidden, outputs, activation, 0.1))
+
+    def values_and_next(
+        self, rollout: Rollout, observation: Tensor, critic_input: Tensor
+    ) -> tuple[Array, Array]:
+        """Returns the [T, B, ...] `state_values` before each step of a rollout, and after it."""
+        arrays, edges = rollout.arrays, rollout.edges()
+        mask = rollout.flat("mask")
+        value = self.state_values(observation, critic_input, mask, rollout.flat("alive"))
+        value = value.reshape(*edges.shape, -1)
+        next_value = np.roll(value, -1, axis=0)
+        if edges.any():
+            after = rollout.after_edges
+            next_observation = self.policy_input(after("observation"))
+            next_value[edges] = self.state_values(
+                next_observation,
+                self.critic_input(next_observation, after("state")),
+                after("action_mask") if self.spec.num_choices else arrays["mask"][edges],
+                after("alive"),
+            )
+        return value, next_value
+
+
+class DecomposedUpdate(AnyDecomposedUpdate[DecomposedOptions]):
+    """Q_tot mixes an action value Q_i for each agent, which drives that agent's policy gradient.
+
+    Q_tot learns by TD on the team's mean reward, and each Q_i also on the agent's own reward.
+    """
+
+    def build(self) -> None:
+        super().build()
+        spec, hidden, activation = self.spec, self.options.hidden, self.options.activation
+        inputs = observation_layout(spec, ids=self.options.agent_ids) + state_layout(spec)
+        self.add_critic(inputs)
         self.add_network("mixer", lambda: LinearMixer(spec, hidden, activation), shared=True)
 
     def action_value(self, critic_input: Tensor, action: Tensor, mask: Tensor) -> Tensor:
@@ -78,21 +114,9 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
 
     def estimate(self, rollout: Rollout, observation: Tensor, critic_input: Tensor) -> Estimates:
         """The advantage is Q_i - V_i. The targets are each agent's and, beside it, the team's."""
-        arrays, edges = rollout.arrays, rollout.edges()
+        value, next_value = self.values_and_next(rollout, observation, critic_input)
         mask = rollout.flat("mask")
-        value = self._values(observation, critic_input, mask, rollout.flat("alive"))
-        value = value.reshape(*edges.shape, -1)
-        next_value = np.roll(value, -1, axis=0)
-        if edges.any():
-            after = rollout.after_edges
-            next_observation = self.policy_input(after("observation"))
-            next_value[edges] = self._values(
-                next_observation,
-                self.critic_input(next_observation, after("state")),
-                after("action_mask") if self.spec.num_choices else arrays["mask"][edges],
-                after("alive"),
-            )
-        reward = arrays["reward"]
+        reward = rollout.arrays["reward"]
         with_team = np.concatenate([reward, reward.mean(2, keepdims=True)], 2)
         target = value + self.lambda_advantages(rollout, with_team, value, next_value)
         targets = np.stack(np.broadcast_arrays(target[..., :-1], target[..., -1:]), axis=-1)
@@ -121,7 +145,7 @@ class DecomposedUpdate(OnPolicyUpdate[DecomposedOptions]):
         first_of_state = critic_input.shape[-1] - self.spec.state_size
         return self.grouping.to_agents(critic_input[..., first_of_state:])[:, 0]
 
-    def _values(
+    def state_values(
         self, observation: Tensor, critic_input: Tensor, mask: Array, alive: Array
     ) -> Array:
         """Returns each V_i and then V_tot, as [copies, N + 1]."""

@@ -6,15 +6,15 @@ from pydantic import Field
 from torch import Tensor
 
 from coplay.tensors import Array
-from coplay_learner.algorithms.decomposed import AnyDecomposed
-from coplay_learner.algorithms.on_policy import OnPolicyOptions, OnPolicyUpdate
+from coplay_learner.algorithms.decomposed import AnyDecomposed, AnyDecomposedUpdate
+from coplay_learner.algorithms.on_policy import OnPolicyOptions
 from coplay_learner.algorithms.update import Losses
 from coplay_learner.data.returns import value_of_choice
 from coplay_learner.data.rollout import Rollout
 from coplay_learner.data.samples import Estimates, Samples, weighted_mean
 from coplay_learner.nn.distributions import Categorical
-from coplay_learner.nn.layers import Size, perceptron
-from coplay_learner.nn.layouts import action_layout, observation_layout, state_layout
+from coplay_learner.nn.layers import perceptron
+from coplay_learner.nn.layouts import observation_layout, state_layout
 
 
 class DecomposedTotalOptions(OnPolicyOptions):
@@ -32,7 +32,7 @@ class DecomposedTotalOptions(OnPolicyOptions):
     """An untrained critic pushes means past the bounds, from where only this brings them back."""
 
 
-class DecomposedTotalUpdate(OnPolicyUpdate[DecomposedTotalOptions]):
+class DecomposedTotalUpdate(AnyDecomposedUpdate[DecomposedTotalOptions]):
     """Learns Q_tot = sum_i Q_i(o_i, a_i) + b(s) by TD(lambda), on the team's mean reward.
 
     No Q_i has a target of its own. Agent i's policy gradient is weighted by
@@ -43,18 +43,10 @@ class DecomposedTotalUpdate(OnPolicyUpdate[DecomposedTotalOptions]):
     job is to take what the other agents' actions did out of y.
     """
 
-    whole_teams = True
-
     def build(self) -> None:
         super().build()
         spec, hidden, activation = self.spec, self.options.hidden, self.options.activation
-        inputs = observation_layout(spec, ids=self.options.agent_ids)
-        outputs: Size = 1
-        if spec.num_choices:
-            outputs = action_layout(spec)
-        else:
-            inputs += action_layout(spec)
-        self.add_network("critic", lambda: perceptron(inputs, hidden, outputs, activation, 0.1))
+        self.add_critic(observation_layout(spec, ids=self.options.agent_ids))
         self.add_network(
             "bias", lambda: perceptron(state_layout(spec), hidden, 1, activation, 0.1), shared=True
         )
@@ -87,21 +79,8 @@ class DecomposedTotalUpdate(OnPolicyUpdate[DecomposedTotalOptions]):
 
     def estimate(self, rollout: Rollout, observation: Tensor, critic_input: Tensor) -> Estimates:
         """Gives every agent the team's TD target. `train_on` adds the advantages later."""
-        arrays, edges = rollout.arrays, rollout.edges()
-        value = self._state_value(
-            observation, critic_input, rollout.flat("mask"), rollout.flat("alive")
-        ).reshape(*edges.shape, 1)
-        next_value = np.roll(value, -1, axis=0)
-        if edges.any():
-            after = rollout.after_edges
-            next_observation = self.policy_input(after("observation"))
-            next_value[edges] = self._state_value(
-                next_observation,
-                self.critic_input(next_observation, after("state")),
-                after("action_mask") if self.spec.num_choices else arrays["mask"][edges],
-                after("alive"),
-            )
-        reward = arrays["reward"]
+        value, next_value = self.values_and_next(rollout, observation, critic_input)
+        reward = rollout.arrays["reward"]
         team_reward = reward.mean(2, keepdims=True)
         target = value + self.lambda_advantages(rollout, team_reward, value, next_value)
         value, target = (np.broadcast_to(each, reward.shape) for each in (value, target))
@@ -152,10 +131,12 @@ class DecomposedTotalUpdate(OnPolicyUpdate[DecomposedTotalOptions]):
         target = self.grouping.to_agents(batch.target)[:, 0]
         return target - self.total_value(played, batch.critic_input, batch.acted)
 
-    def _state_value(self, observation: Tensor, state: Tensor, mask: Array, alive: Array) -> Array:
+    def state_values(
+        self, observation: Tensor, critic_input: Tensor, mask: Array, alive: Array
+    ) -> Array:
         """Returns V_tot, as [copies, 1]."""
         individual = self.expected_value(observation, self.rows(mask))
-        total = self.total_value(individual, state, self.rows(alive & mask.any(-1)))
+        total = self.total_value(individual, critic_input, self.rows(alive & mask.any(-1)))
         return total.unsqueeze(-1).cpu().numpy()
 
 
