@@ -15,6 +15,7 @@ from coplay_learner.algorithms.iddpg import IDDPG
 from coplay_learner.algorithms.ige import IGE
 from coplay_learner.algorithms.maddpg import MADDPG
 from coplay_learner.algorithms.ppo import IPPO, PPO
+from coplay_learner.algorithms.pymarl import PyMARL
 from coplay_learner.algorithms.qmix import QMIX, VDN
 
 ALGORITHMS: dict[str, type[Algorithm[Any]]] = {
@@ -39,6 +40,8 @@ def is_outside(name: object) -> bool:
 def find(name: Any) -> type[Algorithm[Any]]:
     """Returns the algorithm of that name. One from outside Coplay is imported."""
     if not is_outside(name):
+        if name == "pymarl":  # It only plays, so `ALGORITHMS` does not offer it.
+            return PyMARL
         if name == "mappo":
             raise InvalidArgumentError("unknown algorithm 'mappo': MAPPO is named 'ppo'")
         if not isinstance(name, str) or name not in ALGORITHMS:

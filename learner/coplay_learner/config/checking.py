@@ -13,6 +13,7 @@ from coplay.errors import (
 from coplay.hints import brief, suggest
 from coplay_learner.algorithms import ALGORITHMS
 from coplay_learner.algorithms.base import action_kind
+from coplay_learner.algorithms.pymarl import refuse_training
 from coplay_learner.config.building import choose_device, learner_configs
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.teams.outcomes import reports_wins
@@ -20,10 +21,12 @@ from coplay_learner.teams.outcomes import reports_wins
 _log = logging.getLogger(__name__)
 
 
-def check(config: RunConfig, client: coplay.Client) -> coplay.Spec:
+def check(
+    config: RunConfig, client: coplay.Client, *, must_be_available: bool = True
+) -> coplay.Spec:
     """Refuses a config that could not train, and returns its environment's spec with its teams."""
     spec, unknown_options = describe(config, client)
-    if spec.unavailable:
+    if spec.unavailable and must_be_available:
         raise PreconditionError(f"{spec.name} is not available: {spec.unavailable}")
     if not config.with_teams(spec).opposing_teams:
         _check_actions(config, spec)
@@ -47,6 +50,13 @@ def check(config: RunConfig, client: coplay.Client) -> coplay.Spec:
             )
     choose_device(config)
     return spec
+
+
+def require_trainable(config: RunConfig) -> None:
+    """Refuses a config in which an imported agent has the place of a learner."""
+    tables = [config.algorithm, *map(config.algorithm_of, config.teams)]
+    if any(table["name"] == "pymarl" for table in tables):
+        refuse_training()
 
 
 def reported_metrics(config: RunConfig, spec: coplay.Spec) -> list[str]:

@@ -38,6 +38,7 @@ class Stage:
 
 def plan(config: RunConfig, client: coplay.Client) -> list[Stage]:
     """Returns a run's stages, of which the last is its own task, or refuses what cannot train."""
+    checking.require_trainable(config)
     target = Stage(config.env.name, config, checking.check(config, client), (config.env,))
     if config.checkpoint.metric:
         checking.check_metric("checkpoint.metric", config.checkpoint.metric, config, target.spec)

@@ -6,6 +6,7 @@ from typing import Any
 
 import coplay
 from coplay.errors import PreconditionError, naming
+from coplay_learner.config.checking import require_trainable
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.data.buffer import STEPS_AHEAD
 from coplay_learner.runs import migration, opponents, opposition, provenance
@@ -28,6 +29,7 @@ def start(staged: StagedTrainer, client: coplay.Client) -> Provenance:
         with naming("start_from"):
             source, named = RunFolder(Path(config.start_from)), config.outside_players().values()
             chosen = choose_policy(source, config.start_checkpoint, named)
+            require_trainable(chosen.run_config)
             chosen.policy.check(staged.stages[0].config, staged.stages[0].spec)
         initial, start_digest = chosen.policy, chosen.weights_digest
     staged.start(initial)
