@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from coplay.errors import UnsupportedError
+from coplay.specs import Spec
 from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.algorithms.composed import ComposedAlgorithm
+from coplay_learner.algorithms.pymarl import PyMARL
 from coplay_learner.algorithms.transformed import Transformed
 from coplay_learner.data.actions import centre_and_radius
 from coplay_learner.data.exploration import ActionNoise
@@ -20,9 +22,58 @@ from coplay_learner.nn.optimizer import frozen_copy
 class GreedyPolicy(nn.Module):
     """Takes the tensors that `input_shapes` names, and gives those that `output_names` does."""
 
-    def __init__(self, algorithm: Algorithm[Any]) -> None:
+    memory_size: int
+
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.spec = algorithm.spec
+        self.spec = spec
+
+    @property
+    def input_shapes(self) -> dict[str, tuple[int, int]]:
+        """The shape of each input for one copy."""
+        spec = self.spec
+        sizes = {
+            "observation": spec.observation_size,
+            "action_mask": spec.num_choices,
+            "memory": self.memory_size,
+        }
+        return {name: (spec.num_agents, size) for name, size in sizes.items() if size}
+
+    @property
+    def output_names(self) -> list[str]:
+        sizes = {
+            "discrete_actions": self.spec.num_choices,
+            "continuous_actions": self.spec.action_size,
+            "next_memory": self.memory_size,
+        }
+        return [name for name, size in sizes.items() if size]
+
+
+def greedy_policy(algorithm: Algorithm[Any]) -> GreedyPolicy:
+    """Returns the module that plays as the algorithm does, or raises if there can be none."""
+    return _Imported(algorithm) if isinstance(algorithm, PyMARL) else _Composed(algorithm)
+
+
+class _Imported(GreedyPolicy):
+    """Plays an agent from PyMARL, whose network already chooses the actions."""
+
+    def __init__(self, algorithm: PyMARL) -> None:
+        super().__init__(algorithm.spec)
+        self.network = frozen_copy(algorithm.network).cpu()
+        self.memory_size = self.network.memory_size
+
+    def forward(
+        self, observation: Tensor, action_mask: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        actions, next_memory, _ = self.network(observation, action_mask, memory)
+        return actions, next_memory
+
+
+class _Composed(GreedyPolicy):
+    """Plays the policy network of an algorithm that is made of Coplay's parts."""
+
+    def __init__(self, algorithm: Algorithm[Any]) -> None:
+        super().__init__(algorithm.spec)
         self._transforms: list[TransformModule] = []
         while isinstance(algorithm, Transformed):
             self._transforms.append(as_module(algorithm.transform))
@@ -33,31 +84,12 @@ class GreedyPolicy(nn.Module):
                 "network to export: call torch.onnx.export on its own"
             )
         self.network = frozen_copy(algorithm.update.policy).cpu()
+        self.memory_size = self.network.memory_size
         self._squashes = isinstance(algorithm.collector.exploration, ActionNoise)
         scaling = (*centre_and_radius(algorithm.spec), *algorithm.spec.action_bounds)
         self._centre, self._radius, self._low, self._high = (
             torch.from_numpy(array.astype(np.float32)) for array in scaling
         )
-
-    @property
-    def input_shapes(self) -> dict[str, tuple[int, int]]:
-        """The shape of each input for one copy."""
-        spec = self.spec
-        sizes = {
-            "observation": spec.observation_size,
-            "action_mask": spec.num_choices,
-            "memory": self.network.memory_size,
-        }
-        return {name: (spec.num_agents, size) for name, size in sizes.items() if size}
-
-    @property
-    def output_names(self) -> list[str]:
-        sizes = {
-            "discrete_actions": self.spec.num_choices,
-            "continuous_actions": self.spec.action_size,
-            "next_memory": self.network.memory_size,
-        }
-        return [name for name, size in sizes.items() if size]
 
     def forward(
         self, observation: Tensor, action_mask: Tensor | None = None, memory: Tensor | None = None

@@ -13,7 +13,7 @@ from coplay.specs import Spec
 from coplay.steps import by_kind
 from coplay.tensors import Array
 from coplay_learner.algorithms.base import Algorithm
-from coplay_learner.export.greedy import GreedyPolicy
+from coplay_learner.export.greedy import GreedyPolicy, greedy_policy
 from coplay_learner.nn.packing import segments
 from coplay_learner.runs.trained_policy import TrainedPolicy
 from coplay_learner.teams.lineup import Lineup
@@ -29,7 +29,7 @@ def export(algorithm: Algorithm[Any]) -> onnx.ModelProto:
     if isinstance(algorithm, Lineup):
         teams = " or ".join(algorithm.roles.learner_of)
         raise UnsupportedError(f"the run has teams: choose one with --team, such as {teams}")
-    policy = GreedyPolicy(algorithm).eval()
+    policy = greedy_policy(algorithm).eval()
     inputs = _random_inputs(policy, np.random.default_rng(0))
     program = torch.onnx.export(
         policy,
