@@ -66,7 +66,7 @@ def write(path: Path, content: Mapping[str, Any]) -> None:
 
 def read(path: Path, newest_format: int, *, lazily: bool = False) -> dict[str, Any]:
     """Loads a file that `write` wrote. With `lazily`, tensors stay on the disk until used."""
-    if not _checksums_hold(path):
+    if not checksums_hold(path):
         raise DamagedError(f"{path} is damaged")
     try:
         with torch.serialization.safe_globals(_numpy_scalars()):
@@ -106,10 +106,10 @@ def digest(state: Any) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _checksums_hold(path: Path) -> bool:
+def checksums_hold(file: Path | BinaryIO) -> bool:
     """Checks the archive's checksums, which torch.load does not look at."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             return archive.testzip() is None
     except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError):
         return False

@@ -37,6 +37,7 @@ class RunFolder:
         self.metrics_path = path / "metrics.jsonl"
         self.curve_path = path / "curve.png"
         self.provenance_path = path / "provenance.json"
+        self.origin_path = path / "origin.json"  # Only an imported run has one.
         self.checkpoints = Checkpoints(path)
         self.policies = KeptPolicies(path)
 

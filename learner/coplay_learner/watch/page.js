@@ -111,7 +111,8 @@ function showOverview(overview) {
   view.overview = overview;
   document.title = `${overview.name} · Coplay`;
   byId("name").textContent = overview.name;
-  const progress = overview.isFinished ? "finished" : "not finished";
+  const training = overview.isFinished ? "finished" : "not finished";
+  const progress = overview.isImported ? "imported" : training;
   byId("summary").textContent = `${overview.algorithm} on ${overview.environment}, ${progress}`;
 
   const choices = [["latest", "latest"]];
@@ -137,7 +138,8 @@ function drawCurve() {
   svg.replaceChildren();
   const points = view.overview?.curves[byId("metric").value] ?? [];
   if (!points.length) {
-    shape("text", { x: 0, y: 20 }, "The run has not been evaluated yet.");
+    const why = view.overview?.isImported ? "was trained elsewhere" : "has not been evaluated yet";
+    shape("text", { x: 0, y: 20 }, `The run ${why}.`);
     return;
   }
   const [left, right, top, bottom] = [52, svg.clientWidth - 8, 16, svg.clientHeight - 20];

@@ -60,6 +60,7 @@ class Viewer:
             "environment": self._config.env.name,
             "algorithm": self._config.algorithm["name"],
             "isFinished": run.summary_path.is_file(),
+            "isImported": run.origin_path.is_file(),
             "isGreedy": self._config.eval.greedy,
             "checkpoints": sorted(set(kept)),
             "best": None if best is None else best.steps,

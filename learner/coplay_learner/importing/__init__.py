@@ -1,0 +1,1 @@
+"""Makes runs of agents that were trained in PyMARL."""
