@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coplay.battles.teams import Teams
-from coplay.battles.units import MAP_SIZE, NAMES, TYPES, column
+from coplay.battles.units import MAP_SIZE, NAMES, PLAYABLE_SIZE, STOCK, TYPES, column
 from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec
 from coplay.tensors import Array
@@ -17,7 +17,7 @@ class Side(NamedTuple):
     alive: Array
     """[B, K]: whether each unit lives."""
     types: Array
-    """[B, K]: each unit's place in `units.NAMES`."""
+    """[B, K]: each unit's place in `units.NUMBERED`."""
     places: Array
     """[B, K, 2]: each unit's x and y, in cells."""
     health: Array
@@ -40,13 +40,13 @@ def read_sides(spec: Spec, state: Array | None) -> tuple[Side, Side]:
     allies, enemies = spec.state_parts[:2]
     middle = allies.entities * allies.size
     end = middle + enemies.entities * enemies.size
-    return (
-        _read_side(teams, 0, state[:, :middle].reshape(-1, allies.entities, allies.size)),
-        _read_side(teams, 1, state[:, middle:end].reshape(-1, enemies.entities, enemies.size)),
-    )
+    ally_rows = state[:, :middle].reshape(-1, allies.entities, allies.size)
+    enemy_rows = state[:, middle:end].reshape(-1, enemies.entities, enemies.size)
+    scripted = spec.options.get("opponent") != "agents"
+    return _read_side(teams, 0, ally_rows, False), _read_side(teams, 1, enemy_rows, scripted)
 
 
-def _read_side(teams: Teams, side: int, rows: Array) -> Side:
+def _read_side(teams: Teams, side: int, rows: Array, stock: bool) -> Side:
     """Each row is health, an ally's cooldown, x, y, then a shield and a type if there are any."""
     possible, one_hot = teams.possible_types(side), teams.one_hot(side)
     if one_hot:
@@ -54,6 +54,8 @@ def _read_side(teams: Teams, side: int, rows: Array) -> Side:
         types = numbers[rows[..., -len(one_hot) :].argmax(axis=-1)]
     else:
         types = np.full(rows.shape[:2], NAMES.index(possible[0]))
+    if stock:
+        types += STOCK
     x = 1 if side else 2
     shield, cooldown = np.zeros((2, *types.shape))
     if any(TYPES[name].max_shield for name in possible):
@@ -63,7 +65,7 @@ def _read_side(teams: Teams, side: int, rows: Array) -> Side:
     return Side(
         alive=rows[..., 0] > 0,
         types=types,
-        places=(rows[..., x : x + 2].astype(np.float64) + 0.5) * MAP_SIZE,
+        places=rows[..., x : x + 2].astype(np.float64) * PLAYABLE_SIZE + MAP_SIZE / 2,
         health=rows[..., 0] * np.take(column("max_health"), types),
         shield=shield,
         cooldown=cooldown,

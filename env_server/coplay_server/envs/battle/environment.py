@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from PIL.Image import Image
 
-from coplay.battles.units import NAMES, column
+from coplay.battles.units import NAMES, NUMBERED, STOCK, column, name_of
 from coplay.specs import Spec
 from coplay.steps import Actions
 from coplay.tensors import Array
@@ -56,7 +56,7 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
         units = sum(options.teams.sizes)
         return {
             "units": Slot("f4", (units, field_count(UNIT)), 0, max(column("max_health"))),
-            "types": Slot("u1", (units,), 0, len(NAMES) - 1),
+            "types": Slot("u1", (units,), 0, len(NUMBERED) - 1),
             "struck": Slot("i2", (units,), -1, units - 1),
             **_rules_of(options).slots(options),
             "steps": Slot("i4", (), 0, options.max_steps),
@@ -79,6 +79,8 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
             draws.draw_teams(rows, rng, totals / totals[-1], never_alone, self.allies, self.types)
         else:
             self.types[rows] = self._created_types
+        if options.opponent == "scripted":
+            self.types[rows, self.allies :] += STOCK
         if options.reflect_chance is None:
             self.units["x"][rows], self.units["y"][rows] = self._start_points.T
         else:
@@ -116,7 +118,7 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
 
     def render(self, row: int, size: int) -> Image:
         scene = picture.Scene(
-            names=[NAMES[kind] for kind in self.types[row]],
+            names=[name_of(kind) for kind in self.types[row]],
             allies=self.allies,
             units=self.units[row],
             struck=self.memory["struck"][row],

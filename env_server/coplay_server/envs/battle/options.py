@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from coplay.battles.teams import DRAWN, Teams
-from coplay.battles.units import MAP_SIZE, TYPES, UnitName
+from coplay.battles.units import MAP_SIZE, MARGIN, TYPES, UnitName
 from coplay.hints import brief, suggest
 from coplay.validation import Options
 from coplay_server.envs.battle import grounds
@@ -42,7 +42,7 @@ class BattleOptions(Options):
     enemy_start: _Start | None = None
     """The enemies' start points, likewise."""
     enemy_orders: EnemyOrders | None = None
-    """Whether the enemies "march" to a goal, "hunt" whenever idle, or get "none"."""
+    """Whether the enemies "march" to a goal, "hunt" one agent each, "swarm" any, or get "none"."""
     enemy_goal: Annotated[list[_Point], Field(min_length=1, max_length=2)] | None = None
     """The point that they march to, or two to draw it between. By default the allies' start."""
 
@@ -228,11 +228,13 @@ class BattleOptions(Options):
                 raise ValueError("with drawn starts, a march needs the option 'enemy_goal'")
         if self.enemy_goal and self.stage.enemy_orders != "march" and not self.enemy_orders:
             raise ValueError("option 'enemy_goal' needs 'enemy_orders' to be 'march'")
-        rows = self.ground_rows
+        walkable = grounds.cells(self.ground_rows, grounds.WALKABLE)
         named = {"ally_start": self.start_points(0), "enemy_start": self.start_points(1)}
         for key, points in named.items():
             for x, y in points:
-                if rows[MAP_SIZE - 1 - int(y)][int(x)] != grounds.WALKABLE:
+                # A start on the map's closed margin stands for the nearest playable cell.
+                inner = np.clip([x, y], MARGIN, MAP_SIZE - MARGIN - 1).astype(int)
+                if not (walkable[int(x), int(y)] or walkable[tuple(inner)]):
                     raise ValueError(
                         f"the start ({x:g}, {y:g}) is not on walkable ground: set {key!r}"
                     )

@@ -8,7 +8,7 @@ from coplay.battles.units import UnitName
 
 Points = list[list[float]]
 Start = Points | dict[UnitName, Points]
-EnemyOrders = Literal["march", "hunt", "none"]
+EnemyOrders = Literal["march", "hunt", "swarm", "none"]
 
 
 class Stage(NamedTuple):
@@ -101,7 +101,7 @@ SMAC_MAPS = {
         ),
     ),
     "2c_vs_64zg": SmacMap(
-        {"colossus": 2}, {"zergling": 64}, 400, Stage("plateau", [[16, 16]], [[16, 9]], "hunt")
+        {"colossus": 2}, {"zergling": 64}, 400, Stage("plateau", [[16, 16]], [[16, 9]], "swarm")
     ),
 }
 

@@ -44,7 +44,7 @@ def type_columns(teams: Teams) -> Array:
     for side in range(2):
         for column, name in enumerate(teams.one_hot(side)):
             columns[side, NAMES.index(name)] = column
-    return columns
+    return np.tile(columns, 2)  # The stock types have the same columns.
 
 
 def info_key(key: str, team: str) -> str:

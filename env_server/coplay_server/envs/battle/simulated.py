@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from coplay.battles.units import MAP_SIZE
+from coplay.battles.teams import ALLIES, ENEMIES
+from coplay.battles.units import LOOPS_A_STEP, MAP_SIZE
 from coplay.specs import Spec
 from coplay.tensors import Array
 from coplay_server.envs.base import Slot
@@ -24,12 +25,14 @@ from coplay_server.envs.battle.engine import (
 from coplay_server.envs.battle.environment import Battle
 from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.picture import Shot
-from coplay_server.envs.battle.rules.records import STOP, as_records, field_count
+from coplay_server.envs.battle.rules.records import ATTACK, ORDER, STOP, as_records, field_count
 
 _FACING_SOUTH = (0, -1, 0, 0, 0)
 """The HEADINGS of a new unit."""
 _CREATED = ("units", "types", "listing")
 """The slots that the creation of units fills in."""
+_HUNTS = {"hunt": ATTACK, "swarm": fighters.SWARM}
+"""The kind of order that an idle enemy gets under these `enemy_orders`."""
 
 
 @functools.lru_cache(maxsize=16)
@@ -40,7 +43,7 @@ def _terrain_of(ground: tuple[str, ...]) -> terrain.Terrain:
 
 class SimulatedBattle(Battle[BattleOptions]):
     options_type = BattleOptions
-    version = 2
+    version = 3
 
     def __init__(self, options: BattleOptions, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)
@@ -51,6 +54,7 @@ class SimulatedBattle(Battle[BattleOptions]):
             clocks=as_records(memory["clocks"], fighters.CLOCKS),
             points=as_records(memory["points"], fighters.POINTS),
             headings=as_records(memory["headings"], fighters.HEADINGS),
+            blocked=memory["blocked"],
             struck=memory["struck"],
         )
         self._by_type = fighters.templates()
@@ -76,6 +80,7 @@ class SimulatedBattle(Battle[BattleOptions]):
             "clocks": Slot("f4", (units, field_count(fighters.CLOCKS)), -longest, longest),
             "points": Slot("f4", (units, field_count(fighters.POINTS)), -1, MAP_SIZE + 1),
             "headings": Slot("f4", (units, field_count(fighters.HEADINGS)), -1, 1),
+            "blocked": Slot("u1", (units,), 0, 1),
         }
 
     def spawn(self, rows: Array) -> None:
@@ -90,17 +95,39 @@ class SimulatedBattle(Battle[BattleOptions]):
                 self._fixed_start = {key: memory[key][rows[0]].copy() for key in created}
             for key, start in self._fixed_start.items():
                 memory[key][rows] = start
+        self.shuffle_enemies(rows)
         memory["orders"][rows] = STOP
         memory["targets"][rows] = -1
         memory["clocks"][rows] = -fighters.LONG_AGO
-        memory["points"][rows] = 0
+        memory["points"][rows] = memory["blocked"][rows] = 0
         memory["headings"][rows] = _FACING_SOUTH
         if self._flips[1]:
             self.engine_memory.headings["dy"][rows, self.allies :] *= -1
+        if not self._two_sided:
+            self._send_off_enemies(rows)
+
+    def sort_agents(self, rows: Array) -> None:
+        """Puts new agents, which are in the order of their creation, in SMAC's order."""
+        if isinstance(self.rules, BothSides):
+            self.rules.line_up(rows)
+        else:
+            placement.sort_allies(rows, self.units, self.types, self.allies)
+
+    def shuffle_enemies(self, rows: Array) -> None:
+        """Puts the list of new enemies that each team of agents sees in an order of the game's."""
+        memory, enemies = self.memory, self.units.shape[1] - self.allies
+        lists = [(enemies, ("units", "types"))]
+        if self._two_sided:
+            lists = [(enemies, (f"listing/{ALLIES}",)), (self.allies, (f"listing/{ENEMIES}",))]
+        for count, keys in lists:
+            order = placement.shuffled(rows, memory["rng"], count)
+            for key in keys:
+                tail = memory[key][:, -count:]
+                tail[rows] = tail[rows[:, None], order]
 
     def fight(self, rows: Array, given: Array, lost: Array) -> None:
         if not self._two_sided:
-            self._order_enemies(rows, given)
+            self._order_idle_enemies(rows, given)
             self._play(rows, given, self.terrain)
             return
         heads = reflection.toss(rows, self.memory["rng"])
@@ -119,7 +146,9 @@ class SimulatedBattle(Battle[BattleOptions]):
             for unit in np.flatnonzero(targets["shot"] >= 0).tolist()
         ]
 
-    def _play(self, rows: Array, given: Array, ground: terrain.Terrain) -> None:
+    def _play(
+        self, rows: Array, given: Array, ground: terrain.Terrain, loops: int = LOOPS_A_STEP
+    ) -> None:
         loop.fight(
             rows,
             given,
@@ -132,6 +161,7 @@ class SimulatedBattle(Battle[BattleOptions]):
             self.allies,
             self._two_sided,
             ground,
+            loops,
         )
 
     def _reflect(self, rows: Array, given: Array) -> None:
@@ -142,24 +172,28 @@ class SimulatedBattle(Battle[BattleOptions]):
         self.deal(rows)
         apart = self._two_sided and self.options.reflect_chance is None
         walls = self.terrain.walls
-        placement.place(rows, *self._armies, walls, placement.SPIRAL, self._flips, apart)
-        if isinstance(self.rules, BothSides):
-            self.rules.line_up(rows)
-        else:
-            placement.sort_allies(rows, self.units, self.types, self.allies)
+        placement.place(rows, *self._armies, walls, placement.SPOTS, self._flips, apart)
+        self.sort_agents(rows)
         units, types = self.units, self.types[rows]
         units["health"][rows] = self.stats["max_health"][types]
         units["shield"][rows] = self.stats["max_shield"][types]
         units["cooldown"][rows] = 0
         units["energy"][rows] = np.where(self.stats["healing"][types], weapons.FIRST_ENERGY, 0)
 
-    def _order_enemies(self, rows: Array, given: Array) -> None:
-        if self._enemy_orders == "march":
-            starting = rows[self.memory["steps"][rows] == 0]
-            rng, walls = self.memory["rng"], self.terrain.walls
-            script.march(starting, rng, *self._armies, walls, self._goals, given)
-        elif self._enemy_orders == "hunt":
-            script.hunt(rows, *self._armies, self.engine_memory, given)
+    def _send_off_enemies(self, rows: Array) -> None:
+        """SMAC's maps order their enemies as they create them, one loop before agents see them."""
+        rng = self.memory["rng"]
+        script.stagger_scans(rows, rng, self.allies, self.engine_memory.clocks)
+        if self._enemy_orders in ("march", "swarm"):
+            given = np.zeros(self.units.shape, ORDER)
+            if self._enemy_orders == "march":
+                script.march(rows, rng, *self._armies, self.terrain.walls, self._goals, given)
+            self._order_idle_enemies(rows, given)
+            self._play(rows, given, self.terrain, loops=1)
+
+    def _order_idle_enemies(self, rows: Array, given: Array) -> None:
+        if self._enemy_orders in _HUNTS:
+            script.hunt(rows, *self._armies, self.engine_memory, _HUNTS[self._enemy_orders], given)
 
     @property
     def _armies(self) -> tuple[Array, Array, Array, int]:

@@ -7,13 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coplay.battles.units import BURST, LOOPS_A_SECOND, LOOPS_A_STEP, MAP_SIZE
+from coplay.battles.units import BURST, LOOPS_A_SECOND, MAP_SIZE
 from coplay.tensors import Array
 from coplay_server.envs.battle.rules.records import HEAL, STATS, UNIT, stats_table
 from coplay_server.envs.kernels import inlined
 
-RETURN = HEAL + 1
-"""An order that only the engine gives: to go back to the post, after too long a chase."""
+SWARM, RETURN = HEAL + 1, HEAL + 2
+"""Orders for scripted units alone: to attack any foe on the map, and to go back after a chase."""
+
+IDLE, WALKING, PLANTED = range(3)
+"""A unit's gait in this loop. A planted unit is attacking, and walkers go round it."""
+
+GIVE = 1 / 16
+"""How far a unit may overlap another or a wall, as the places in the game's replays show."""
+_ARC_SLOP = 11.25
+"""A unit may attack a target that is this many degrees off its facing."""
 
 WALKERS, CLIMBERS, FLIERS = range(3)
 """The layers of the terrain. Each has walls of its own."""
@@ -23,16 +31,19 @@ _GROUND_BODY, _HIGH_BODY = 1, 2
 LONG_AGO = 10.0 * LOOPS_A_SECOND
 """No rule looks further back than this many loops."""
 
-TARGETS = np.dtype([(name, "i2") for name in ("target", "aim", "shot", "blocker")])
-"""Whom a unit is after, aims its wind-up at, has a shot flying at, and walks round, or else -1."""
+TARGETS = np.dtype([(name, "i2") for name in ("target", "aim", "shot", "victim")])
+"""Whom a unit is after, aims its wind-up at, has a shot flying at, and last struck, or else -1."""
 CLOCKS = np.dtype(
-    [(name, "f4") for name in ("hit_at", "called_at", "strike_at", "still_until", "shot_at")]
+    [
+        (name, "f4")
+        for name in ("hit_at", "called_at", "strike_at", "still_until", "shot_at", "scan_at")
+    ]
 )
-"""When it was last hit and last called for help, and when its wind-up, backswing and shot end."""
+"""When it was hit and called for help, its wind-up, backswing and shot end, and it next scans."""
 POINTS = np.dtype([(name, "f4") for name in ("goal_x", "goal_y", "shot_x", "shot_y")])
 """Where its order leads, or the post from which it began a chase, and where its shot is."""
 HEADINGS = np.dtype([(name, "f4") for name in ("dx", "dy", "velocity_x", "velocity_y", "side")])
-"""Its facing, a flier's movement in a loop, and where it passes others: 1 left, -1 right, or 0."""
+"""Its facing, its movement in the last loop, and where it passes others: 1 left, -1 right, or 0."""
 
 
 class Memory(NamedTuple):
@@ -44,6 +55,8 @@ class Memory(NamedTuple):
     clocks: Array
     points: Array
     headings: Array
+    blocked: Array
+    """Whether it has bumped into another unit, and is still steering round those in its way."""
     struck: Array
     """Whom it attacked or healed in the last step, or -1."""
 
@@ -61,15 +74,14 @@ FIGHTER = np.dtype(
         *_fields(HEADINGS, "f8"),
         ("order", "i8"),
         ("struck", "i8"),
+        ("is_blocked", "?"),
         # These last for one step at most.
         ("index", "i8"),  # Its place in `team`.
         ("gait", "i8"),
         ("faced", "i8"),  # The unit that it has turned to, or -1.
-        ("scan_at", "f8"),  # No enemy can come into its notice before this.
         ("healed_at", "f8"),
         ("from_x", "f8"),  # Where it stood at the start of the loop.
         ("from_y", "f8"),
-        ("flank", "f8"),  # 1 on the left of its side, and -1 on the right.
         ("friends_start", "i8"),  # The stretch of `active` that holds its own side.
         ("friends_end", "i8"),
         ("foes_start", "i8"),
@@ -85,6 +97,8 @@ FIGHTER = np.dtype(
         ("stride", "f8"),  # How far it walks in a loop.
         ("turn_cos", "f8"),  # The cosine and sine of its greatest turn in a loop.
         ("turn_sin", "f8"),
+        ("aim_cos", "f8"),  # The cosine of the angle from which it can turn and attack in one loop.
+        ("clearance", "f8"),  # How near its centre comes to a wall.
         *((name, STATS[name]) for name in STATS.names or ()),
     ],
     align=True,
@@ -105,6 +119,8 @@ def templates() -> Array:
     made["stride"] = stats["speed"] / LOOPS_A_SECOND
     turn = np.radians(stats["turning_rate"] / LOOPS_A_SECOND)
     made["turn_cos"], made["turn_sin"] = np.cos(turn), np.sin(turn)
+    made["aim_cos"] = np.cos(turn + np.radians(_ARC_SLOP))
+    made["clearance"] = stats["inner_radius"] - GIVE
     return made
 
 
@@ -126,9 +142,10 @@ def _load_unit(me: Any, unit: Any, memory: Memory, row: int, index: int) -> None
     me.shot_x, me.shot_y = points.shot_x, points.shot_y
     me.dx, me.dy = headings.dx, headings.dy
     me.velocity_x, me.velocity_y = headings.velocity_x, headings.velocity_y
-    me.blocker, me.side = targets.blocker, headings.side
+    me.victim, me.side, me.is_blocked = targets.victim, headings.side, memory.blocked[row, index]
     me.index, me.struck, me.faced = index, -1, -1
-    me.scan_at, me.healed_at = 0.0, -LONG_AGO
+    me.scan_at, me.healed_at = clocks.scan_at, -LONG_AGO
+    me.gait = WALKING  # Until it has acted, its velocity tells others whether it is in their way.
     me.primed = me.delivery == BURST and me.health > 0
 
 
@@ -169,25 +186,32 @@ def load(
 
 
 @inlined
-def _for_next_step(time: float) -> float:
-    return max(time - LOOPS_A_STEP, -LONG_AGO)
+def _after(loops: int, time: float) -> float:
+    """Returns a time as it is counted after these loops."""
+    return max(time - loops, -LONG_AGO)
 
 
 @inlined
-def store(team: Array, row: int, units: Array, memory: Memory, active: Array, count: int) -> None:
+def store(
+    team: Array, row: int, units: Array, memory: Memory, active: Array, count: int, loops: int
+) -> None:
     for place in range(count):
         index = active[place]
         me, unit = team[index], units[row, index]
         targets, clocks = memory.targets[row, index], memory.clocks[row, index]
         points, headings = memory.points[row, index], memory.headings[row, index]
         unit.x, unit.y, unit.health, unit.shield = me.x, me.y, me.health, me.shield
-        unit.cooldown, unit.energy = max(me.cooldown - LOOPS_A_STEP, 0.0), me.energy
+        unit.cooldown, unit.energy = max(me.cooldown - loops, 0.0), me.energy
         memory.orders[row, index], memory.struck[row, index] = me.order, me.struck
         targets.target, targets.aim, targets.shot = me.target, me.aim, me.shot
-        targets.blocker, headings.side = me.blocker, me.side
-        clocks.hit_at, clocks.called_at = _for_next_step(me.hit_at), _for_next_step(me.called_at)
-        clocks.strike_at, clocks.shot_at = _for_next_step(me.strike_at), _for_next_step(me.shot_at)
-        clocks.still_until = _for_next_step(me.still_until)
+        targets.victim, headings.side = me.victim, me.side
+        memory.blocked[row, index] = me.is_blocked
+        clocks.hit_at, clocks.called_at = _after(loops, me.hit_at), _after(loops, me.called_at)
+        clocks.strike_at, clocks.shot_at = _after(loops, me.strike_at), _after(loops, me.shot_at)
+        clocks.still_until, clocks.scan_at = (
+            _after(loops, me.still_until),
+            _after(loops, me.scan_at),
+        )
         points.goal_x, points.goal_y = me.goal_x, me.goal_y
         points.shot_x, points.shot_y = me.shot_x, me.shot_y
         headings.dx, headings.dy = min(max(me.dx, -1.0), 1.0), min(max(me.dy, -1.0), 1.0)

@@ -1,24 +1,26 @@
-"""How units turn, walk and fly, and how they are kept apart."""
+"""How a unit turns, walks and flies, and how it steers round those in its way."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from coplay.battles.units import LOOPS_A_SECOND, LOOPS_A_STEP
+from coplay.battles.units import LOOPS_A_SECOND
 from coplay.tensors import Array
+from coplay_server.envs.battle.engine.fighters import GIVE, PLANTED, WALKING
 from coplay_server.envs.battle.engine.terrain import Terrain, waypoint
-from coplay_server.envs.kernels import inlined, kernel, unsigned
+from coplay_server.envs.kernels import inlined, unsigned
 
-IDLE, WALKING, PLANTED = range(3)
-"""A unit's gait in this loop. A planted unit is attacking or healing, and walkers go round it."""
-PAIR = np.dtype([("first", "u2"), ("second", "u2"), ("touching", "f4")])
-"""Two units, and the distance at which they touch."""
+OBSTACLE = np.dtype([(name, "f8") for name in ("x", "y", "squared", "tangent")])
+"""A unit to steer round: its offset, the square of that, and how far away its edge is passed."""
 
-_FLIER_ACCELERATION = 2.3125 / LOOPS_A_SECOND**2
-"""The medivac's, in cells a loop for each loop. All others reach their speed within one loop."""
-_CRUSH, _MOST_PASSES = 0.15, 4
-"""An overlap is a crush if it is deeper than most units walk in a loop."""
+# These three were estimated from the places in the game's replays.
+_LOOK_AHEAD = 2.0
+"""A unit that has bumped into another steers round all obstacles within this many cells."""
+_SIDE_BONUS = 0.6
+"""It changes the side on which it passes only if that saves this many radians."""
+_WIDEST_TURN = 2.4
+"""If it would have to turn by more radians than this, it pushes straight on."""
 
 
 @inlined
@@ -42,181 +44,132 @@ def _turn(me: Any, dx: float, dy: float) -> bool:
 
 @inlined
 def face(me: Any, other: Any, index: int) -> bool:
-    """Turns to the unit with this index, and says whether it faces that unit now."""
-    if me.faced != index:
-        dx, dy = other.x - me.x, other.y - me.y
-        distance = math.sqrt(dx * dx + dy * dy)
-        if distance == 0 or _turn(me, dx / distance, dy / distance):
-            me.faced = index
-    return bool(me.faced == index)
+    """Turns to the unit with this index, and says whether it faces that well enough to attack."""
+    if me.faced == index:
+        return True
+    dx, dy = other.x - me.x, other.y - me.y
+    distance = math.sqrt(dx * dx + dy * dy)
+    is_aimed = me.dx * dx + me.dy * dy >= me.aim_cos * distance
+    if distance == 0 or _turn(me, dx / distance, dy / distance):
+        me.faced = index
+    return bool(is_aimed)
 
 
 @inlined
-def accelerate(me: Any, wanted_x: float, wanted_y: float) -> None:
-    """Changes a flier's velocity towards the wanted one, and flies for a loop."""
-    dx, dy = wanted_x - me.velocity_x, wanted_y - me.velocity_y
-    share = _FLIER_ACCELERATION / max(math.sqrt(dx * dx + dy * dy), _FLIER_ACCELERATION)
-    me.velocity_x, me.velocity_y = me.velocity_x + share * dx, me.velocity_y + share * dy
-    me.x, me.y = me.x + me.velocity_x, me.y + me.velocity_y
+def _fly(me: Any, dx: float, dy: float, wanted_speed: float) -> None:
+    """Flies for a loop. A flier changes its direction at once, and its speed only slowly."""
+    most = me.acceleration / LOOPS_A_SECOND**2
+    speed = math.sqrt(me.velocity_x**2 + me.velocity_y**2)
+    speed = min(max(wanted_speed, speed - most), speed + most)
+    me.x, me.y = me.x + speed * dx, me.y + speed * dy
 
 
 @inlined
-def _steer(team: Array, me: Any, dx: float, dy: float) -> tuple[float, float]:
-    """Returns a walker's direction: along the edge of its blocker, while that is in the way."""
-    if me.blocker >= 0:
-        other = team[unsigned(me.blocker)]
-        nx, ny = me.x - other.x, me.y - other.y
-        if other.health > 0 and nx * dx + ny * dy < 0 and within(me, other, me.stride):
-            scale = math.copysign(1 / math.sqrt(nx * nx + ny * ny), me.side)
-            return ny * scale, -nx * scale
-        me.blocker = -1
-    return dx, dy
+def brake(me: Any) -> None:
+    """Plays a loop of a flier that has nowhere to go."""
+    speed = math.sqrt(me.velocity_x**2 + me.velocity_y**2)
+    if speed > 0:
+        _fly(me, me.velocity_x / speed, me.velocity_y / speed, 0.0)
 
 
 @inlined
-def travel(team: Array, terrain: Terrain, me: Any, x: float, y: float, short: float) -> bool:
-    """Moves for one loop on the way to a point, and says whether it is within `short` of it."""
-    detour, x, y = waypoint(terrain, me, x, y)
+def _is_in_the_way(me: Any, other: Any, dx: float, dy: float) -> bool:
+    """A walker goes round foes, friends that are attacking, and those that do not go its way."""
+    if other.health <= 0 or not me.body & other.body or other.index in (me.index, me.target):
+        return False
+    if me.ally != other.ally or other.gait == PLANTED:
+        return True
+    along = other.velocity_x * dx + other.velocity_y * dy
+    return bool(other.gait == WALKING and along < me.stride / 100)
+
+
+@inlined
+def _find_obstacles(
+    team: Array, active: Array, me: Any, dx: float, dy: float, distance: float, obstacles: Array
+) -> int:
+    """Lists the OBSTACLEs that are near a walker, and nearer than its goal. Returns their count."""
+    found = 0
+    for place in range(max(me.friends_end, me.foes_end)):
+        other = team[active[unsigned(place)]]
+        x, y, touching = other.x - me.x, other.y - me.y, me.radius + other.radius - GIVE
+        squared = x * x + y * y
+        is_near = squared < min(touching + _LOOK_AHEAD, distance) ** 2
+        if is_near and _is_in_the_way(me, other, dx, dy):
+            it = obstacles[unsigned(found)]
+            it.x, it.y, it.squared = x, y, squared
+            it.tangent = math.sqrt(max(squared - touching * touching, 0.0))
+            found += 1
+    return found
+
+
+@inlined
+def _way_round(
+    obstacles: Array, count: int, dx: float, dy: float, side: float
+) -> tuple[float, float, float]:
+    """Turns a direction to the left (1) or the right (-1) until no obstacle lies along it.
+
+    Returns the new direction and the angle of the turn, which is pi if there is no way.
+    """
+    x, y = dx, dy
+    for _ in range(count):
+        has_turned = False
+        for place in range(count):
+            it = obstacles[unsigned(place)]
+            if it.x * x + it.y * y > it.tangent + 1e-6:
+                across = side * math.sqrt(it.squared - it.tangent**2)
+                x = (it.x * it.tangent - it.y * across) / it.squared
+                y = (it.y * it.tangent + it.x * across) / it.squared
+                if side * (dx * y - dy * x) < 0:
+                    return dx, dy, math.pi
+                has_turned = True
+        if not has_turned:
+            break
+    if x == dx and y == dy:
+        return dx, dy, 0.0
+    return x, y, math.acos(min(max(x * dx + y * dy, -1.0), 1.0))
+
+
+@inlined
+def _steer(me: Any, obstacles: Array, count: int, dx: float, dy: float) -> tuple[float, float]:
+    """Returns the free direction that is nearest to the wanted one."""
+    left_x, left_y, left = _way_round(obstacles, count, dx, dy, 1.0)
+    if left == 0:
+        me.is_blocked = False
+        return dx, dy
+    right_x, right_y, right = _way_round(obstacles, count, dx, dy, -1.0)
+    me.side = 1.0 if left - me.side * _SIDE_BONUS <= right else -1.0
+    x, y, angle = (left_x, left_y, left) if me.side > 0 else (right_x, right_y, right)
+    return (x, y) if angle <= _WIDEST_TURN else (dx, dy)
+
+
+@inlined
+def travel(
+    team: Array,
+    active: Array,
+    obstacles: Array,
+    terrain: Terrain,
+    me: Any,
+    goal: tuple[float, float],
+    short: float,
+) -> bool:
+    """Moves for one loop on the way to a goal, and says whether it is within `short` of it."""
+    detour, x, y = waypoint(terrain, me, goal[0], goal[1])
     dx, dy = x - me.x, y - me.y
     distance = math.sqrt(dx * dx + dy * dy)
     left = distance if detour else distance - short
     if left <= 1e-4 or me.building:
         return not detour
-    scale = 1 / distance
+    dx, dy = dx / distance, dy / distance
     me.gait, me.faced = WALKING, -1
-    dx, dy = _steer(team, me, dx * scale, dy * scale)
+    if me.is_blocked:
+        count = _find_obstacles(team, active, me, dx, dy, distance, obstacles)
+        dx, dy = _steer(me, obstacles, count, dx, dy)
     _turn(me, dx, dy)
-    length = min(me.stride, left)
+    # A unit that closes in on a target takes whole strides, and so ends a little within range.
+    length = me.stride if me.target >= 0 else min(me.stride, left)
     if me.flies:
-        length = min(length, math.sqrt(2 * _FLIER_ACCELERATION * left))  # It brakes in time.
-        accelerate(me, length * dx, length * dy)
+        braking_speed = math.sqrt(2 * me.acceleration * left) / LOOPS_A_SECOND
+        _fly(me, dx, dy, min(length, braking_speed))
     else:
         me.x, me.y = me.x + length * dx, me.y + length * dy
     return False
-
-
-@inlined
-def _centre(team: Array, active: Array, start: int, end: int) -> tuple[float, float]:
-    x = y = 0.0
-    for place in range(start, end):
-        me = team[active[unsigned(place)]]
-        x, y = x + me.x, y + me.y
-    return x / (end - start), y / (end - start)
-
-
-@inlined
-def find_flanks(team: Array, active: Array, allies: int, count: int) -> None:
-    """Finds whether each unit is on the left or the right of its side, which faces the other."""
-    ally_x, ally_y = _centre(team, active, 0, allies)
-    enemy_x, enemy_y = _centre(team, active, allies, count)
-    for place in range(count):
-        me = team[active[place]]
-        left = (enemy_x - ally_x) * (me.y - ally_y) >= (enemy_y - ally_y) * (me.x - ally_x)
-        me.flank = 1.0 if left == me.ally else -1.0
-
-
-@inlined
-def find_pairs(team: Array, active: Array, count: int, pairs: Array) -> int:
-    """Lists in `pairs` the units that could collide in this step, and returns their count."""
-    found = 0
-    for place in range(count):
-        first = active[place]
-        me = team[first]
-        x, y, radius, stride, body = me.x, me.y, me.radius, me.stride, me.body
-        for earlier in range(place):
-            second = active[earlier]
-            other, pair = team[second], pairs[unsigned(found)]
-            dx, dy, touching = other.x - x, other.y - y, radius + other.radius
-            reach = touching + LOOPS_A_STEP * (stride + other.stride)
-            pair.first, pair.second, pair.touching = first, second, touching
-            found += (dx * dx + dy * dy < reach * reach) & (body & other.body != 0)
-    return found
-
-
-@kernel
-def put_enemies_first(pairs: Array, count: int, allies: int, total: int) -> None:
-    """Lists the pairs as `find_pairs` would if the enemies came before the allies."""
-    keys = np.empty(count, np.int64)
-    for place in range(count):
-        pair = pairs[place]
-        if pair.first >= allies > pair.second:
-            pair.first, pair.second = pair.second, pair.first
-        first, second = np.int64(pair.first) - allies, np.int64(pair.second) - allies
-        keys[place] = first % total * total + second % total
-    pairs[:count] = pairs[:count][np.argsort(keys)]
-
-
-@inlined
-def _shorter_side(me: Any, nx: float, ny: float) -> float:
-    """Returns 1 if the left is the shorter way round a unit that it touches, and else -1."""
-    return 1.0 if me.dx * ny >= me.dy * nx else -1.0
-
-
-@inlined
-def _back_off(me: Any, other: Any, index: int, overlap: float, nx: float, ny: float) -> None:
-    """Backs out of a unit that stands its ground, along (nx, ny). A walker then goes round it.
-
-    It passes a line of friends on its own flank, and a foe on the shorter side. It keeps to that
-    side until it attacks or gets a new order, so that it does not waver behind a wall of units.
-    """
-    me.x, me.y = me.x + overlap * nx, me.y + overlap * ny
-    if me.gait == WALKING and me.dx * nx + me.dy * ny < 0:
-        if not me.side:
-            me.side = me.flank if me.ally == other.ally else _shorter_side(me, nx, ny)
-        me.blocker = index
-
-
-@inlined
-def _sidestep(me: Any, overlap: float, nx: float, ny: float) -> None:
-    """Backs out of another walker along (nx, ny), and slips past it."""
-    aside = min(overlap, me.stride) * (me.side or _shorter_side(me, nx, ny))
-    me.x, me.y = me.x + overlap * nx + aside * ny, me.y + overlap * ny - aside * nx
-
-
-@inlined
-def _yields(me: Any, other: Any) -> bool:
-    """A walker yields to all who stand their ground, and an idle unit yields to its friends."""
-    if me.building or other.building:
-        return not me.building
-    return bool((me.gait == WALKING) | ((me.ally == other.ally) & (me.gait == IDLE)))
-
-
-@inlined
-def _part(team: Array, pair: Any, overlap: float, nx: float, ny: float) -> None:
-    """Undoes the overlap of a PAIR. (nx, ny) points from its second unit to its first."""
-    me, other = team[pair.first], team[pair.second]
-    i_yield, it_yields = _yields(me, other), _yields(other, me)
-    if i_yield and not it_yields:
-        _back_off(me, other, pair.second, overlap, nx, ny)
-    elif it_yields and not i_yield:
-        _back_off(other, me, pair.first, overlap, -nx, -ny)
-    elif me.gait == other.gait == WALKING:
-        # The one that walks into the other gives way, so that a crowd does not crush its front.
-        mine = max(-(me.dx * nx + me.dy * ny), 0.01)
-        its = max(other.dx * nx + other.dy * ny, 0.01)
-        share = mine / (mine + its)
-        _sidestep(me, share * overlap, nx, ny)
-        _sidestep(other, (1 - share) * overlap, -nx, -ny)
-    elif not me.building:
-        me.x, me.y = me.x + overlap / 2 * nx, me.y + overlap / 2 * ny
-        other.x, other.y = other.x - overlap / 2 * nx, other.y - overlap / 2 * ny
-
-
-@inlined
-def separate(team: Array, pairs: Array, count: int) -> None:
-    """Parts the units that overlap. In a crush, that makes new overlaps, so it goes round again."""
-    for _ in range(_MOST_PASSES):
-        deepest = 0.0
-        for place in range(count):
-            pair = pairs[place]
-            me, other, touching = team[pair.first], team[pair.second], np.float64(pair.touching)
-            dx, dy = me.x - other.x, me.y - other.y
-            squared = dx * dx + dy * dy
-            if squared >= touching * touching - 1e-4 or me.health <= 0 or other.health <= 0:
-                continue
-            distance = math.sqrt(squared)
-            nx, ny = (dx / distance, dy / distance) if distance > 0 else (1.0, 0.0)
-            deepest = max(deepest, touching - distance)
-            _part(team, pair, touching - distance, nx, ny)
-        if deepest <= _CRUSH:
-            return

@@ -5,10 +5,19 @@ from typing import Any
 
 from coplay.tensors import Array
 from coplay_server.envs.battle.engine.fighters import Memory, on_map
+from coplay_server.envs.battle.engine.targeting import SCAN_PERIOD
 from coplay_server.envs.battle.engine.terrain import fits
 from coplay_server.envs.battle.rules.observations import squared_distance
-from coplay_server.envs.battle.rules.records import ATTACK, ATTACK_MOVE, STOP
+from coplay_server.envs.battle.rules.records import ATTACK_MOVE, STOP
 from coplay_server.envs.kernels import inlined, kernel, uniform
+
+
+@kernel
+def stagger_scans(rows: Array, rng: Array, allies: int, clocks: Array) -> None:
+    """Draws the loop in which each new enemy first looks for a target."""
+    for row in rows:
+        for index in range(allies, clocks.shape[1]):
+            clocks[row, index].scan_at = uniform(rng, row, 0.0, SCAN_PERIOD)
 
 
 @kernel
@@ -40,7 +49,7 @@ def march(
             unit, its, order = units[row, index], by_type[types[row, index]], orders[row, index]
             dx, dy = unit.x - centre_x, unit.y - centre_y
             for _ in range(8):
-                if not fits(walls, its.layer, goal_x + dx, goal_y + dy, its.inner_radius):
+                if not fits(walls, its.layer, goal_x + dx, goal_y + dy, its.clearance):
                     dx, dy = dx / 2, dy / 2
             order.kind, order.x, order.y = ATTACK_MOVE, on_map(goal_x + dx), on_map(goal_y + dy)
 
@@ -63,10 +72,12 @@ def hunt(
     by_type: Array,
     allies: int,
     memory: Memory,
+    kind: int,
     orders: Array,
 ) -> None:
     """Sends each idle enemy against the nearest ally. A healer attack-moves to where that is.
 
+    The `kind` of order is ATTACK, which binds it to that ally, or SWARM, which does not.
     Like the map's trigger, it gives no other order to a unit that cannot hit the nearest ally.
     """
     for row in rows:
@@ -82,4 +93,4 @@ def hunt(
                 other = units[row, target]
                 order.kind, order.x, order.y = ATTACK_MOVE, on_map(other.x), on_map(other.y)
             else:
-                order.kind, order.target = ATTACK, target
+                order.kind, order.target = kind, target

@@ -1,27 +1,28 @@
-"""Whom a unit goes after: by its order, or by itself when it notices, is hit or is called."""
+"""Whom a unit goes after: by its order, or by itself when it scans, is hit or is called."""
 
 import math
 from typing import Any
 
-from coplay.battles.units import BEAMS, LOOPS_A_SECOND, MAP_SIZE, TWO_STRIKES, column
+from coplay.battles.units import BEAMS, LOOPS_A_SECOND, MAP_SIZE, MARGIN, TWO_STRIKES
 from coplay.tensors import Array
-from coplay_server.envs.battle.engine.fighters import RETURN
+from coplay_server.envs.battle.engine.fighters import RETURN, SWARM
 from coplay_server.envs.battle.engine.motion import within
 from coplay_server.envs.battle.rules.orders import affects
 from coplay_server.envs.battle.rules.records import ATTACK, ATTACK_MOVE, HEAL, MOVE, NO_ORDER, STOP
 from coplay_server.envs.kernels import inlined, unsigned
 
-# The game's data calls these MinScanRange, AcquireLeashRadius, AcquireLeashResetRadius,
-# CallForHelpRadius, CallForHelpPeriod, FleeRange, AutoCastRange and healCasterMinEnergy.
-SCAN_RANGE = 5.0
+SCAN_PERIOD = 8.0
+"""A scripted unit looks for a better target once in this many loops, as recordings show."""
+
+# The game's data calls these AcquireLeashRadius, AcquireLeashResetRadius, CallForHelpRadius,
+# CallForHelpPeriod, FleeRange, AutoCastRange and healCasterMinEnergy.
 LEASH, LEASH_RESET = 21.0, 5.0
 HELP_RADIUS, HELP_PERIOD = 4.0, 2.0 * LOOPS_A_SECOND
 FLEE_RANGE = 5.0
 HEAL_SCAN_RANGE, HEAL_MIN_ENERGY = 6.0, 5.0
 
-_WIDEST = max(column("radius"))
-_FASTEST_APPROACH = 0.7
-"""Two units come at most this much nearer in a loop. It only saves scans that would fail."""
+_FAR = 4.0 * MAP_SIZE**2
+"""This exceeds every squared distance on the map."""
 
 
 @inlined
@@ -41,7 +42,7 @@ def take_order(team: Array, me: Any, order: Any) -> None:
     if order.kind == NO_ORDER:
         return
     target = -1
-    if order.kind in (ATTACK, HEAL):
+    if order.kind in (ATTACK, HEAL, SWARM):
         target = order.target
         other = team[unsigned(target)]
         repeated = me.order == order.kind and me.target == target
@@ -49,39 +50,47 @@ def take_order(team: Array, me: Any, order: Any) -> None:
             return
     me.order, me.target, me.goal_x, me.goal_y = order.kind, target, order.x, order.y
     me.aim, me.still_until = -1, 0.0
-    me.blocker, me.side = -1, 0.0
+    me.is_blocked, me.side = False, 0.0
     if me.delivery == TWO_STRIKES:
         me.shot = -1
 
 
 @inlined
-def _nearest_foe(team: Array, active: Array, me: Any, last: int, now: float) -> int:
-    """Returns the nearest foe that it notices and can hit, or -1.
+def _threatens(other: Any, me: Any) -> bool:
+    """Says whether an agent has been told to attack a unit, or is of a type that draws fire."""
+    return bool(other.target == me.index or other.always_threatens)
 
-    A colossus takes the one that is nearest to its last target, if it had one.
+
+@inlined
+def best_foe(team: Array, active: Array, me: Any, gap: float) -> int:
+    """Returns the best target among its present one and the foes within `gap`, or -1.
+
+    A scripted unit prefers a threat to all others. Among equals, it keeps a target that it has
+    struck and that is still in range, and otherwise takes the nearest. A colossus takes the one
+    that is nearest to its last victim.
     """
-    gap = max(me.range, SCAN_RANGE)
-    far = gap + me.radius + _WIDEST
-    origin = team[unsigned(last)] if me.delivery == BEAMS and last >= 0 else me
-    found, best, closest = -1, math.inf, math.inf
+    origin = team[unsigned(me.victim)] if me.delivery == BEAMS and me.victim >= 0 else me
+    found, best = -1, math.inf
     for place in range(me.foes_start, me.foes_end):
         index = active[unsigned(place)]
         other = team[index]
-        squared = (other.x - me.x) ** 2 + (other.y - me.y) ** 2
-        closest = min(closest, squared)
-        if squared <= (gap + me.radius + other.radius) ** 2:
-            key = (other.x - origin.x) ** 2 + (other.y - origin.y) ** 2
-            if key < best and other.health > 0 and affects(me, other):
-                found, best = index, key
-    if found < 0:
-        me.scan_at = now + (math.sqrt(closest) - far) / _FASTEST_APPROACH
+        if (index == me.target or within(me, other, gap)) and other.health > 0:
+            rank = (other.x - origin.x) ** 2 + (other.y - origin.y) ** 2
+            if index == me.target == me.victim and within(me, other, me.range):
+                rank = -1.0
+            if not me.passive and _threatens(other, me):
+                rank -= _FAR
+            if rank < best and affects(me, other):
+                found, best = index, rank
     return found
 
 
 @inlined
-def _neediest_friend(team: Array, active: Array, me: Any, now: float) -> int:
-    """Returns the friend near a healer with the least share of its health, or -1."""
-    found, best = -1, math.inf
+def _best_patient(team: Array, active: Array, me: Any, now: float) -> int:
+    """Returns the friend that a healer is healing, or else the one near it that is most hurt."""
+    if me.target >= 0 and within(me, team[unsigned(me.target)], me.range):
+        return int(me.target)
+    found, best = me.target, math.inf
     if me.energy >= HEAL_MIN_ENERGY:
         for place in range(me.friends_start, me.friends_end):
             index = active[unsigned(place)]
@@ -91,13 +100,29 @@ def _neediest_friend(team: Array, active: Array, me: Any, now: float) -> int:
                 share = other.health / other.max_health
                 if share < best:
                     found, best = index, share
-    return found
+    return int(found)
+
+
+@inlined
+def notices_foe(team: Array, active: Array, me: Any) -> bool:
+    """Says whether any foe is within a unit's scan range."""
+    for place in range(me.foes_start, me.foes_end):
+        other = team[active[unsigned(place)]]
+        if other.health > 0 and within(me, other, me.scan_range):
+            return True
+    return False
+
+
+@inlined
+def _go_after(me: Any, target: int) -> None:
+    """Changes a unit's target by its own choice, which breaks off any wind-up."""
+    me.target, me.victim, me.aim = target, -1, -1
 
 
 @inlined
 def _leave_post(me: Any) -> None:
     """Notes where a unit without an order begins a chase."""
-    if me.order != ATTACK_MOVE:
+    if me.order in (STOP, RETURN):
         me.order, me.goal_x, me.goal_y = STOP, me.x, me.y
 
 
@@ -109,93 +134,81 @@ def _strayed(me: Any, distance: float) -> bool:
 
 
 @inlined
-def _is_in_a_duel(team: Array, me: Any) -> bool:
-    """Says whether a unit's target is attacking it."""
-    if me.target < 0:
-        return False
-    other = team[unsigned(me.target)]
-    return bool(other.health > 0 and other.target == me.index)
+def _picks_its_targets(me: Any) -> bool:
+    return bool(not me.passive and me.order in (STOP, ATTACK_MOVE, SWARM))
 
 
 @inlined
 def choose_target(team: Array, active: Array, me: Any, now: float) -> None:
-    """Drops a target that is done with, and lets a unit that is free to do so find another.
-
-    It keeps a target that is in range, and chases one that is not until it notices a nearer one.
-    But it leaves a target that is attacking it only for one that it can hit at once.
-    """
-    last = me.target
-    if last >= 0 and not _is_worth(me, team[unsigned(last)]):
+    """Drops a target that is done with. A scripted unit then scans, as it does when one is due."""
+    had_target = me.target >= 0
+    is_done = had_target and not _is_worth(me, team[unsigned(me.target)])
+    if is_done:
         me.target = -1
         if me.order in (ATTACK, HEAL):
             me.order, me.goal_x, me.goal_y = STOP, me.x, me.y
-    if me.passive or me.order not in (STOP, ATTACK_MOVE):
+    if not _picks_its_targets(me):
         return
-    if me.target >= 0:
-        if within(me, team[unsigned(me.target)], me.range):
-            return
-        if _strayed(me, LEASH):
-            me.order, me.target = RETURN, -1
-            return
-    found = -1
+    if now >= me.scan_at:
+        me.scan_at = now + SCAN_PERIOD
+    elif not is_done:
+        return
+
+    chases = me.target >= 0 and not within(me, team[unsigned(me.target)], me.range)
+    if chases and _strayed(me, LEASH):
+        me.order, me.target = RETURN, -1
+        return
     if me.healing:
-        found = _neediest_friend(team, active, me, now)
-    elif now >= me.scan_at:
-        found = _nearest_foe(team, active, me, last, now)
-        if found >= 0 and _is_in_a_duel(team, me) and not within(me, team[found], me.range):
-            return
-    if found >= 0:
-        if last < 0:
+        found = _best_patient(team, active, me, now)
+    else:
+        found = best_foe(team, active, me, math.inf if me.order == SWARM else me.scan_range)
+    if found != me.target:
+        if not had_target:
             _leave_post(me)
-        me.target = found
-    elif last >= 0 and me.target < 0 and _strayed(me, LEASH_RESET):
+        _go_after(me, found)
+    elif is_done and _strayed(me, LEASH_RESET):
         me.order = ATTACK_MOVE
 
 
 @inlined
 def _is_free(me: Any) -> bool:
-    """Says whether a unit will turn on an attacker."""
+    """Says whether a unit has neither a target nor an order that it must finish first."""
     busy = me.target >= 0 or me.order in (MOVE, ATTACK, HEAL)
     return bool(me.health > 0 and not busy)
 
 
 @inlined
-def _is_distractible(team: Array, me: Any) -> bool:
-    """Says whether a unit is chasing, by its own choice, a target that leaves it alone.
-
-    Such a unit turns on an attacker, which SMAC's trick of alternating fire relies on.
-    """
-    if me.target < 0 or me.healing or me.order not in (STOP, ATTACK_MOVE):
-        return False
-    return not (_is_in_a_duel(team, me) or within(me, team[unsigned(me.target)], me.range))
+def _clear_of_edge(coordinate: float, radius: float) -> float:
+    return min(max(coordinate, MARGIN + radius), MAP_SIZE - MARGIN - radius)
 
 
 @inlined
-def _clear_of_edge(coordinate: float, margin: float) -> float:
-    return min(max(coordinate, margin), MAP_SIZE - margin)
+def _flee(me: Any, foe: Any) -> None:
+    dx, dy = me.x - foe.x, me.y - foe.y
+    scale = FLEE_RANGE / max(math.sqrt(dx * dx + dy * dy), 1e-3)
+    me.order = MOVE
+    me.goal_x = _clear_of_edge(me.x + scale * dx, me.inner_radius)
+    me.goal_y = _clear_of_edge(me.y + scale * dy, me.inner_radius)
 
 
 @inlined
 def raise_alarm(team: Array, active: Array, victim: Any, attacker: int, now: float) -> None:
     """Turns a unit that was hit on its attacker, and calls its free friends to do the same.
 
-    A healer with nothing to do flees instead.
+    It stays with a target that threatens it too. A healer with nothing to do flees instead.
     """
     foe = team[unsigned(attacker)]
     if victim.passive or foe.health <= 0:
         return
-    if _is_free(victim):
-        if not victim.healing:
-            _leave_post(victim)
-            victim.target = attacker
-        elif victim.order == STOP:
-            dx, dy = victim.x - foe.x, victim.y - foe.y
-            scale = FLEE_RANGE / max(math.sqrt(dx * dx + dy * dy), 1e-3)
-            victim.order = MOVE
-            victim.goal_x = _clear_of_edge(victim.x + scale * dx, victim.inner_radius)
-            victim.goal_y = _clear_of_edge(victim.y + scale * dy, victim.inner_radius)
-    elif _is_distractible(team, victim):
-        victim.target = attacker
+    if victim.healing:
+        if victim.order == STOP and _is_free(victim):
+            _flee(victim, foe)
+    elif _is_free(victim):
+        _leave_post(victim)
+        _go_after(victim, attacker)
+    elif _picks_its_targets(victim) and victim.target >= 0 and victim.target != attacker:
+        if not _threatens(team[unsigned(victim.target)], victim):
+            _go_after(victim, attacker)
     if now - victim.called_at < HELP_PERIOD:
         return
     victim.called_at = now
@@ -204,4 +217,4 @@ def raise_alarm(team: Array, active: Array, victim: Any, attacker: int, now: flo
         near = within(victim, friend, HELP_RADIUS - victim.radius)
         if near and _is_free(friend) and not (friend.passive or friend.healing):
             _leave_post(friend)
-            friend.target = attacker
+            _go_after(friend, attacker)

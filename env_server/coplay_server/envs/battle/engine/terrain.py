@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coplay.battles.units import MAP_SIZE
+from coplay.battles.units import MAP_SIZE, MARGIN
 from coplay.tensors import Array
 from coplay_server.envs.battle.engine.fighters import CLIMBERS, FLIERS, WALKERS, on_map
 from coplay_server.envs.kernels import inlined, kernel, unsigned
@@ -14,8 +14,8 @@ _CELLS = MAP_SIZE * MAP_SIZE
 _STRAIGHT = -1
 _CLEARANCE = 0.4
 """A way keeps this far from walls, which is just enough for the smallest units."""
-_LONGEST_SHIFT = 0.35
-"""Nothing moves a unit further in a loop. This is below every inner radius, so no centre can
+_LONGEST_SHIFT = 0.3
+"""Nothing moves a unit further in a loop. This is below every clearance, so no centre can
 cross into a wall."""
 
 
@@ -34,8 +34,13 @@ class Terrain(NamedTuple):
 
 
 def prepare(walkable: Array, climbable: Array) -> Terrain:
-    """Returns the terrain on which walkers can use some [x, y] cells, and climbers others."""
-    free = np.stack([walkable, climbable, np.ones_like(walkable)])
+    """Returns the terrain on which walkers can use some [x, y] cells, and climbers others.
+
+    Fliers can use those too, and the whole playable area.
+    """
+    flyable = climbable.copy()
+    flyable[MARGIN:-MARGIN, MARGIN:-MARGIN] = True
+    free = np.stack([walkable, climbable, flyable])
     walls = np.pad(~free, ((0, 0), (1, 1), (1, 1)), constant_values=True)
     windows = np.lib.stride_tricks.sliding_window_view(walls, (3, 3), axis=(1, 2))
     xs, ys = np.nonzero(climbable)
@@ -171,10 +176,10 @@ def keep_off_walls(terrain: Terrain, me: Any) -> None:
                 dx = me.x - min(max(me.x, left), left + 1)
                 dy = me.y - min(max(me.y, bottom), bottom + 1)
                 squared = dx * dx + dy * dy
-                if 0 < squared < me.inner_radius**2:
-                    share = me.inner_radius / math.sqrt(squared) - 1
+                if 0 < squared < me.clearance**2:
+                    share = me.clearance / math.sqrt(squared) - 1
                     me.x, me.y = me.x + share * dx, me.y + share * dy
-                    if me.blocker >= 0 and dx * me.dx + dy * me.dy < -math.sqrt(squared) / 2:
-                        me.side, me.dx, me.dy = -me.side, -me.dx, -me.dy  # That way round is shut.
+                    if me.is_blocked and dx * me.dx + dy * me.dy < -math.sqrt(squared) / 2:
+                        me.side, me.dx, me.dy = -me.side, -me.dx, -me.dy  # That way is shut.
     if is_wall(terrain.walls, me.layer, me.x, me.y):
         me.x, me.y = me.from_x, me.from_y

@@ -14,11 +14,12 @@ SHOT_DELAY = (-1.0, 2.0)
 """Each period is longer by a number of loops that is drawn uniformly from this range."""
 SHIELD_DELAY, SHIELD_RATE = 10 * LOOPS_A_SECOND, 2.0
 FIRST_ENERGY, MAX_ENERGY, ENERGY_RATE, ENERGY_A_HEALTH = 50.0, 200.0, 0.5625, 0.33
+CLOSE_RANGE = 0.5
 SECOND_STRIKE = 0.28 * LOOPS_A_SECOND
 BURST_RADIUS, BURST_ON_BUILDINGS = 2.2, 80.0
 BEAM_HALF_LENGTH, BEAM_RADIUS = 1.25, 0.15
-BEAM_DELAY = (5 * 0.0312 + 0.25) * LOOPS_A_SECOND
-"""The beams reach the middle of their line in five ticks, and burn a quarter second later."""
+BEAM_DELAY = 5.0
+"""The beams touch their target about a loop into their sweep, and burn it four loops later."""
 
 
 @inlined
@@ -36,11 +37,20 @@ def hit(team: Array, active: Array, attacker: int, victim: Any, now: float) -> N
 
 
 @inlined
-def begin_attack(me: Any, now: float) -> None:
+def _timing(me: Any, other: Any) -> tuple[float, float]:
+    """Returns the wind-up of an attack on a unit, in whole loops, and its period in loops."""
+    wind_up, period = me.wind_up, me.period
+    if me.close_period and within(me, other, CLOSE_RANGE):
+        wind_up, period = me.close_wind_up, me.close_period
+    return float(math.ceil(wind_up * LOOPS_A_SECOND)), period * LOOPS_A_SECOND
+
+
+@inlined
+def begin_attack(me: Any, other: Any, now: float) -> None:
     # The part of a loop by which the weapon is overdue counts towards this attack.
     start = me.cooldown if me.cooldown > now - 1 else now
-    me.blocker, me.side = -1, 0.0
-    me.aim, me.strike_at = me.target, start + me.wind_up * LOOPS_A_SECOND
+    me.is_blocked, me.side = False, 0.0
+    me.aim, me.strike_at = other.index, start + _timing(me, other)[0]
 
 
 @inlined
@@ -53,9 +63,10 @@ def wind_up(team: Array, active: Array, index: int, rng: Array, row: int, now: f
         return
     if now < me.strike_at:
         return
-    rest = (me.period - me.wind_up) * LOOPS_A_SECOND
-    me.cooldown = me.strike_at + rest + uniform(rng, row, SHOT_DELAY[0], SHOT_DELAY[1])
-    me.aim, me.struck, me.still_until = -1, target, now + me.backswing * LOOPS_A_SECOND
+    wind_up, period = _timing(me, other)
+    me.cooldown = me.strike_at - wind_up + period + uniform(rng, row, SHOT_DELAY[0], SHOT_DELAY[1])
+    me.aim, me.struck, me.victim = -1, target, target
+    me.still_until = now + me.backswing * LOOPS_A_SECOND
     if me.delivery == BURST:
         me.health = 0.0
     elif me.delivery != INSTANT:

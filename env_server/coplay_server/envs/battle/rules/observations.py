@@ -8,13 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from coplay.battles.units import DIRECTIONS, FIRST_ATTACK, FIRST_MOVE, MAP_SIZE, SMAC_REACH
+from coplay.battles.units import (
+    DIRECTIONS,
+    FIRST_ATTACK,
+    FIRST_MOVE,
+    MAP_SIZE,
+    PLAYABLE_SIZE,
+    SMAC_REACH,
+)
 from coplay.tensors import Array
 from coplay_server.envs.battle.rules.records import Features
 from coplay_server.envs.kernels import inlined, kernel, unsigned
 
 _POLAR_SCALES = (1.0, math.pi, SMAC_REACH)
 _SUMMARY_SIZE = 8
+_CENTRE = MAP_SIZE / 2
 _VITALS = np.dtype([("health", "f4"), ("shield", "f4"), ("column", "u4")])
 """A unit's shares of health and shield, and its type's column."""
 
@@ -107,9 +115,9 @@ def _write_shield_and_type(vitals: Any, shields: bool, type_bits: int, out: Arra
 
 
 @inlined
-def _write_position(unit: Any, origin: float, out: Array, at: int) -> None:
-    out[unsigned(at)] = unit.x / MAP_SIZE - origin
-    out[unsigned(at + 1)] = unit.y / MAP_SIZE - origin
+def _write_position(unit: Any, origin: float, scale: float, out: Array, at: int) -> None:
+    out[unsigned(at)] = (unit.x - origin) / scale
+    out[unsigned(at + 1)] = (unit.y - origin) / scale
 
 
 @inlined
@@ -210,14 +218,14 @@ def observe(
                     at += 5 + shields + type_bits
 
             if features.shared:
-                _write_position(me, 0.5, out, at)
+                _write_position(me, _CENTRE, MAP_SIZE, out, at)
                 out[at + 2] = _readiness(me, mine)
                 at += 3
             out[unsigned(at)] = vitals[agent].health
             _write_shield_and_type(vitals[agent], features.ally_shields, 0, out, at + 1)
             at += 1 + features.ally_shields
             if features.own_position:
-                _write_position(me, 0.0, out, at)
+                _write_position(me, 0.0, MAP_SIZE, out, at)
                 at += 2
             _write_shield_and_type(vitals[agent], False, type_bits, out, at)
 
@@ -249,7 +257,7 @@ def state(
                 out[unsigned(at)] = vitals[index].health
                 if ally:
                     out[unsigned(at + 1)] = _readiness(unit, stats[kind])
-                _write_position(unit, 0.5, out, at + 1 + ally)
+                _write_position(unit, _CENTRE, PLAYABLE_SIZE, out, at + 1 + ally)
                 _write_shield_and_type(
                     vitals[index], shields, features.type_bits, out, at + 3 + ally
                 )

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from coplay.battles.units import DIRECTIONS, FIRST_ATTACK, FIRST_MOVE, MAP_SIZE
+from coplay.battles.units import DIRECTIONS, FIRST_ATTACK, FIRST_MOVE, MAP_SIZE, MOVE_DISTANCE
 from coplay.tensors import Array
-from coplay_server.envs.battle.rules.observations import can_target, sort_by_distance, target_span
+from coplay_server.envs.battle.rules.observations import (
+    can_target,
+    sort_by_distance,
+    squared_distance,
+    target_span,
+)
 from coplay_server.envs.battle.rules.records import ATTACK, HEAL, MOVE, STOP, Features
 from coplay_server.envs.kernels import inlined, kernel, uniform
-
-MOVE_DISTANCE = 2.0
 
 
 @inlined
@@ -38,7 +41,10 @@ def from_discrete(
     features: Features,
     orders: Array,
 ) -> None:
-    """Gives SMAC's orders. Its mask allows some that the game ignores, and so do these."""
+    """Gives SMAC's orders. Its mask allows some that the game ignores, and so do these.
+
+    As in SMACv2, an attack or a heal on a unit out of reach gives no order, so the last one stands.
+    """
     total = units.shape[1]
     listed, keys = np.arange(total), np.empty(total)
     for row in rows:
@@ -49,8 +55,9 @@ def from_discrete(
                 start, end = target_span(mine, features.allies, total)
                 if features.nearest_first:
                     sort_by_distance(units, row, agent, start, end, listed, keys)
-                order.kind = HEAL if mine.healing else ATTACK
-                order.target = listed[start + action - FIRST_ATTACK]
+                target = listed[start + action - FIRST_ATTACK]
+                if squared_distance(me, units[row, target]) <= mine.reach * mine.reach:
+                    order.kind, order.target = HEAL if mine.healing else ATTACK, target
             elif action >= FIRST_MOVE:
                 dx, dy = DIRECTIONS[action - FIRST_MOVE]
                 _move(order, me.x + MOVE_DISTANCE * dx, me.y + MOVE_DISTANCE * dy)

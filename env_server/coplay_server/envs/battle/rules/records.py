@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coplay.battles.units import NAMES, SMAC_REACH, SMAC_SIGHT, TYPES, UnitType
+from coplay.battles.units import NUMBERED, SMAC_REACH, SMAC_SIGHT, UnitType
 from coplay.tensors import Array
 
 UNIT = np.dtype([(name, "f4") for name in ("x", "y", "health", "shield", "cooldown", "energy")])
@@ -42,7 +42,7 @@ class Features(NamedTuple):
 
 def stats_table(*, use_unit_ranges: bool = True) -> Array:
     """Returns the STATS of each type. Without unit ranges, all have SMAC's sight and reach."""
-    stats = np.array([tuple(TYPES[name]) for name in NAMES], STATS)
+    stats = np.array([tuple(its) for its in NUMBERED], STATS)
     if not use_unit_ranges:
         stats["sight"], stats["reach"] = SMAC_SIGHT, SMAC_REACH
     return stats
