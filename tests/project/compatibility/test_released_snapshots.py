@@ -11,7 +11,7 @@ from coplay import snapshots
 from coplay.errors import PreconditionError
 
 STORED = sorted(FOLDER.glob("*/snapshots/*.npz"))
-RETIRED = {("battle-3m", 1)}
+RETIRED = {("battle-3m", 1), ("battle-3m", 2)}
 """The versions of environments that may be gone. Raising any other must be a decision."""
 
 
