@@ -80,6 +80,8 @@ FIGHTER = np.dtype(
         ("gait", "i8"),
         ("faced", "i8"),  # The unit that it has turned to, or -1.
         ("healed_at", "f8"),
+        ("step_x", "f8"),  # The move that it has chosen for this loop.
+        ("step_y", "f8"),
         ("from_x", "f8"),  # Where it stood at the start of the loop.
         ("from_y", "f8"),
         ("friends_start", "i8"),  # The stretch of `active` that holds its own side.

@@ -137,13 +137,18 @@ def fight(
                 place = place + 1 if place + 1 < count else 0
                 index = active[unsigned(place)]
                 me = team[index]
-                me.from_x, me.from_y = me.x, me.y
+                me.step_x = me.step_y = 0.0
                 if me.shot >= 0:
                     weapons.advance_shot(team, active, index, now)
                 if me.health > 0:
                     _act(team, active, obstacles, terrain, index, rng, row, now)
             if banelings:
                 weapons.burst_banelings(team, active, count, now)
+            # All have decided from the same places, and only now do they move.
+            for place in range(count):
+                me = team[active[place]]
+                me.from_x, me.from_y = me.x, me.y
+                me.x, me.y = me.x + me.step_x, me.y + me.step_y
             collisions.separate(team, pairs, pair_count)
             for place in range(count):
                 me = team[active[place]]

@@ -61,7 +61,7 @@ def _fly(me: Any, dx: float, dy: float, wanted_speed: float) -> None:
     most = me.acceleration / LOOPS_A_SECOND**2
     speed = math.sqrt(me.velocity_x**2 + me.velocity_y**2)
     speed = min(max(wanted_speed, speed - most), speed + most)
-    me.x, me.y = me.x + speed * dx, me.y + speed * dy
+    me.step_x, me.step_y = speed * dx, speed * dy
 
 
 @inlined
@@ -152,7 +152,7 @@ def travel(
     goal: tuple[float, float],
     short: float,
 ) -> bool:
-    """Moves for one loop on the way to a goal, and says whether it is within `short` of it."""
+    """Plans one loop's move on the way to a goal, and says whether it is within `short` of it."""
     detour, x, y = waypoint(terrain, me, goal[0], goal[1])
     dx, dy = x - me.x, y - me.y
     distance = math.sqrt(dx * dx + dy * dy)
@@ -171,5 +171,5 @@ def travel(
         braking_speed = math.sqrt(2 * me.acceleration * left) / LOOPS_A_SECOND
         _fly(me, dx, dy, min(length, braking_speed))
     else:
-        me.x, me.y = me.x + length * dx, me.y + length * dy
+        me.step_x, me.step_y = length * dx, length * dy
     return False
