@@ -1,7 +1,6 @@
 """Measures what needs no training on the battles: python benchmarks/battle_floors.py [--out DIR]
 
-floors.csv has random play and the scripted teams on every scenario. controls.csv has random play on
-a narrower map, and version-1-policies.csv has the policies that exploited version 1.
+floors.csv has random play and the scripted teams on every scenario.
 """
 
 import argparse
@@ -15,8 +14,6 @@ import numpy as np
 import coplay
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
 from coplay.tensors import Array
-from coplay_learner import load_policy
-from coplay_server.envs.battle.grounds import GROUNDS
 from coplay_server.envs.battle.scenarios import SCENARIOS
 
 Row = dict[str, Any]
@@ -24,7 +21,6 @@ Policy = Callable[[coplay.Step], Array | coplay.Actions]
 
 SEED = 0
 RANDOM_EPISODES, EPISODES = 1024, 256
-OLD_POLICIES = Path(__file__).parent.parent / "tests/data/version-1-policies"
 
 
 def measure(env: coplay.RemoteEnv, policy: Policy) -> Row:
@@ -37,9 +33,9 @@ def measure(env: coplay.RemoteEnv, policy: Policy) -> Row:
     return {"episodes": env.num_envs, **means, **spreads, "timed_out": timed_out}
 
 
-def random_play(client: coplay.Client, scenario: str, **options: Any) -> Row:
+def random_play(client: coplay.Client, scenario: str) -> Row:
     """The real game's logs include SMAC's pay for regeneration, which SMACv2 lacks."""
-    options["pay_regeneration"] = "unit_weights" not in SCENARIOS[scenario]
+    options = {"pay_regeneration": "unit_weights" not in SCENARIOS[scenario]}
     name = f"battle-{scenario}"
     with client.make(name, RANDOM_EPISODES, SEED, autoreset=False, options=options) as env:
         return measure(env, lambda _: env.sample_actions())
@@ -54,29 +50,15 @@ def floors(client: coplay.Client) -> Iterator[Row]:
                 yield {"scenario": scenario, "policy": tactic, **measure(env, team)}
 
 
-def controls(client: coplay.Client) -> Iterator[Row]:
-    """The game may keep units two cells off the map's edge, which `coplay check-sc2` would show."""
-    narrow = [f"..{row[2:-2]}.." for row in GROUNDS["band"]]
-    for scenario in ("3m", "8m", "25m", "2s3z", "3s5z", "MMM2"):
-        figures = random_play(client, scenario, ground=narrow)
-        yield {"scenario": scenario, "control": "x from 2 to 30", **figures}
-
-
-def old_policies(client: coplay.Client) -> Iterator[Row]:
-    options = {"actions": "polar", "observation": "shared", "order": "nearest"}
-    for scenario in ("8m", "5m_vs_6m"):
-        for run in sorted(OLD_POLICIES.glob("seed-*")):
-            name = f"battle-{scenario}"
-            with client.make(name, EPISODES, SEED, autoreset=False, options=options) as env:
-                policy = load_policy(run, spec=env.spec, seed=SEED)
-                yield {"scenario": scenario, "run": run.name, **measure(env, policy)}
-
-
 def write(path: Path, rows: Iterable[Row]) -> None:
-    table = []
+    table: list[Row] = []
     for row in rows:
+        if not table:
+            print(*row)
         print(*row.values(), flush=True)
         table.append(row)
+    if not table:
+        raise SystemExit(f"There is nothing to measure for {path.name}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(table[0]), lineterminator="\n")
@@ -89,8 +71,6 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/battles"))
     out = parser.parse_args().out
     with coplay.connect(timeout=600) as client:
-        write(out / "version-1-policies.csv", old_policies(client))
-        write(out / "controls.csv", controls(client))
         write(out / "floors.csv", floors(client))
 
 

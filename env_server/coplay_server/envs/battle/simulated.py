@@ -116,9 +116,9 @@ class SimulatedBattle(Battle[BattleOptions]):
     def shuffle_enemies(self, rows: Array) -> None:
         """Puts the list of new enemies that each team of agents sees in an order of the game's."""
         memory, enemies = self.memory, self.units.shape[1] - self.allies
-        lists = [(enemies, ("units", "types"))]
+        lists = [(enemies, ["units", "types"])]
         if self._two_sided:
-            lists = [(enemies, (f"listing/{ALLIES}",)), (self.allies, (f"listing/{ENEMIES}",))]
+            lists = [(enemies, [f"listing/{ALLIES}"]), (self.allies, [f"listing/{ENEMIES}"])]
         for count, keys in lists:
             order = placement.shuffled(rows, memory["rng"], count)
             for key in keys:

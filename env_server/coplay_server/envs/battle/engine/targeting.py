@@ -178,6 +178,14 @@ def _is_free(me: Any) -> bool:
 
 
 @inlined
+def _is_distractible(team: Array, me: Any) -> bool:
+    """Says whether a unit has a target of its own choice that does not threaten it."""
+    if me.target < 0 or not _picks_its_targets(me):
+        return False
+    return not _threatens(team[unsigned(me.target)], me)
+
+
+@inlined
 def _clear_of_edge(coordinate: float, radius: float) -> float:
     return min(max(coordinate, MARGIN + radius), MAP_SIZE - MARGIN - radius)
 
@@ -206,9 +214,8 @@ def raise_alarm(team: Array, active: Array, victim: Any, attacker: int, now: flo
     elif _is_free(victim):
         _leave_post(victim)
         _go_after(victim, attacker)
-    elif _picks_its_targets(victim) and victim.target >= 0 and victim.target != attacker:
-        if not _threatens(team[unsigned(victim.target)], victim):
-            _go_after(victim, attacker)
+    elif victim.target != attacker and _is_distractible(team, victim):
+        _go_after(victim, attacker)
     if now - victim.called_at < HELP_PERIOD:
         return
     victim.called_at = now
