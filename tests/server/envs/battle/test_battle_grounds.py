@@ -1,31 +1,47 @@
-"""Walls, cliffs, path-finding and where units start."""
+"""Walls, cliffs, the playable area and path-finding."""
 
 import math
 
 import numpy as np
 import pytest
 
-from arena import ATTACK, EAST, NORTH, STOP, arena, place_of, play, play_randomly, started
+from arena import (
+    EAST,
+    NORTH,
+    SOUTH,
+    STOP,
+    WEST,
+    arena,
+    command,
+    pacify,
+    place_of,
+    play,
+    play_randomly,
+    started,
+)
+from coplay_server.envs.battle import grounds
+from coplay_server.envs.battle.rules import records
 
 WALLED = [("#" * 16 + "." + "#" * 15) if y < 26 else "#" * 32 for y in reversed(range(32))]
 """A wall one cell thick runs along x = 16, from the south up to y = 26."""
 
 
 def clearances(env):
-    """Returns how much further than its inner radius each living unit is from its nearest wall."""
+    """Returns how much nearer each living unit may come to a wall, which it may overlap by 1/16."""
+    playable = np.pad(np.ones((28, 28), bool), 2)
     lives = env.units["health"] > 0
     units, stats = env.units[lives], env.stats[env.types[lives]]
     result = np.zeros(len(units))
     for group, free in (
         (~stats["climbs"] & ~stats["flies"], env.walkable),
         (stats["climbs"], env.walkable | env.cliffs),
-        (stats["flies"], np.ones_like(env.walkable)),
+        (stats["flies"], env.walkable | playable),
     ):
         centres = np.argwhere(np.pad(~free, 1, constant_values=True)) - 0.5
         places = np.stack([units["x"][group], units["y"][group]], axis=-1)
         gaps = np.maximum(np.abs(places[:, None] - centres) - 0.5, 0)
         result[group] = np.linalg.norm(gaps, axis=-1).min(axis=1) - stats["inner_radius"][group]
-    return result
+    return result + 1 / 16
 
 
 @pytest.mark.parametrize(
@@ -40,6 +56,7 @@ def clearances(env):
         "bane_vs_bane",
         "2c_vs_64zg",
         "protoss_20_vs_23",
+        "terran_20_vs_23",
     ],
 )
 def test_no_unit_ever_stands_in_a_wall(scenario):
@@ -47,6 +64,44 @@ def test_no_unit_ever_stands_in_a_wall(scenario):
     for _ in range(70):
         assert clearances(env).min() > -0.01
         play_randomly(env, rng)
+
+
+def extremes(ground):
+    """Returns the furthest north, east, south and west that a marine and a medivac get."""
+    start = {"ally_start": [[16, 16]], "enemy_start": [[16, 16]]}
+    env = pacify(
+        arena({"marine": 1, "medivac": 1}, {"medivac": 1, "marine": 1}, ground=ground, **start)
+    )
+    env.units["health"][0, 2:] = 0  # They would be in the way.
+    reached = []
+    for action, axis in ((NORTH, "y"), (EAST, "x"), (SOUTH, "y"), (WEST, "x")):
+        for _ in range(32):
+            play(env, [action, action])
+            assert clearances(env).min() > -0.01
+        reached.append(env.units[axis][0, :2].copy())
+    return np.transpose(reached)
+
+
+@pytest.mark.parametrize("name", grounds.GROUNDS)
+def test_every_named_ground_has_a_closed_margin_of_two_cells_for_fliers_too(name):
+    cells = np.argwhere(grounds.cells(grounds.GROUNDS[name], grounds.WALKABLE + grounds.CLIFF))
+    assert 2 <= cells.min() <= cells.max() < 30
+    # A medivac keeps 0.75 - 1/16 = 0.6875 from the margin.
+    assert extremes(name)[1] == pytest.approx([29.3125, 29.3125, 2.6875, 2.6875], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ground", "edges"),
+    [("band", (25, 30, 7, 2)), ("open", (30, 30, 2, 2)), (["#" * 32] * 32, (32, 32, 0, 0))],
+)
+def test_a_walker_goes_to_the_very_edge_of_the_ground(ground, edges):
+    inwards = np.array([-1, -1, 1, 1]) * (0.375 - 1 / 16)
+    assert extremes(ground)[0] == pytest.approx(edges + inwards, abs=1e-3)
+
+
+def test_a_custom_ground_opens_the_margin_to_fliers_too():
+    expected = [32 - 0.6875, 32 - 0.6875, 0.6875, 0.6875]
+    assert extremes(["#" * 32] * 32)[1] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_crowd_cannot_press_a_unit_through_a_thin_wall():
@@ -60,7 +115,7 @@ def test_a_crowd_cannot_press_a_unit_through_a_thin_wall():
 
 def steps_to_strike(env):
     for steps in range(1, 100):
-        play(env, [ATTACK])
+        command(env, {0: (records.ATTACK, 1, 0, 0)})  # No action orders one from so far.
         if env.memory["struck"][0, 0] >= 0:
             return steps
     return math.inf
@@ -91,10 +146,11 @@ def test_a_colossus_walks_over_ground_units_and_a_zealot_round_them():
     places = [(10, 16), (10, 8), (12, 16), (12, 8)]
     env = arena({"colossus": 1, "zealot": 1}, {"marine": 2}, places)
     env.units["cooldown"][0, 2:] = 300
+    env.units["cooldown"][0, 0] = 300
     play(env, [EAST, EAST], steps=4)
     assert place_of(env, 0) == pytest.approx((14.5, 16))
     assert 13.5 < place_of(env, 1)[0] < 14.4
-    assert abs(place_of(env, 1)[1] - 8) > 0.8
+    assert abs(place_of(env, 1)[1] - 8) > 0.8 - 1 / 16  # They touch at 0.5 + 0.375 - 1/16.
     assert [place_of(env, 2), place_of(env, 3)] == places[2:]
 
 
@@ -109,16 +165,14 @@ def test_zerglings_pour_through_the_corridor_and_surround_their_prey():
     assert len(attackers) >= 9  # At most 11 fit on a circle of 1.35.
 
 
-@pytest.mark.parametrize("scenario", ["27m_vs_30m", "1c3s5z", "2c_vs_64zg", "zerg_20_vs_23"])
-def test_units_start_apart_and_agents_are_sorted_by_type_x_and_y(scenario):
-    env = started(scenario, copies=8)
-    for units, types in zip(env.units, env.types, strict=True):
-        walkers = ~env.stats["climbs"][types]
-        places, radii = (units["x"] + 1j * units["y"])[walkers], env.stats["radius"][types[walkers]]
-        gaps = abs(places - places[:, None]) - radii - radii[:, None] + 9 * np.eye(len(places))
-        assert gaps.min() > -0.01
-        keys = list(zip(types, units["x"], units["y"], strict=True))[: env.allies]
-        assert keys == sorted(keys)
+def test_a_swarm_gets_up_the_plateaus_ramps():
+    """The way is some 30 cells, or 20 steps. Two abreast, 64 pass one ramp in 15 steps more."""
+    env = started("2c_vs_64zg", copies=4, allies={"spine_crawler": 1})
+    for _ in range(35):
+        env.units["health"][:, 0] = 300
+        play(env, [STOP])
+    assert (env.units["y"] > 13).all()
+    assert (abs(env.units["x"] - 16) < 9).all()  # The ramps end 9 cells from the middle.
 
 
 def test_a_crowd_wraps_round_a_line_of_defenders():
