@@ -10,7 +10,7 @@ from coplay.errors import InvalidArgumentError
 
 
 def test_an_observation_worked_out_on_paper():
-    places = [(10, 8.5), (13, 12.5), (14.5, 8.5), (10, 15.7), (19, 8.5)]
+    places = [(10, 7.5), (13, 11.5), (14.5, 7.5), (10, 14.7), (19, 7.5)]
     env = arena({"stalker": 1, "zealot": 1}, {"stalker": 1, "zealot": 2}, places, ground="band")
     env.units["health"][0, :3], env.units["shield"][0, :3] = (40, 25, 20), (20, 0, 40)
     expected = [
@@ -35,15 +35,24 @@ def test_nearest_first_orders_observations_masks_and_attacks_alike():
 
 
 def test_the_shared_summary_is_the_same_for_all():
-    places = [(8, 16), (16, 12), (24, 20), (30, 9)]
+    places = [(8, 16), (16, 12), (24, 20), (29, 9)]
     env = arena({"marine": 2}, {"marine": 2}, places, observation="shared")
     env.units["health"][0] = (45, 9, 18, 0)
     summary = [1, 0.6, -4 / 32, -2 / 32, 0.5, 0.2, 8 / 32, 4 / 32]
     np.testing.assert_allclose(seen(env)[:, :8], [summary] * 2, atol=1e-6)
 
 
+def test_the_state_divides_positions_by_28_and_observations_by_32():
+    env = arena({"marine": 1}, {"marine": 1}, [(9, 23), (26.5, 12.5)], obs_own_pos=True)
+    state = np.empty((1, env.spec.state_size), "f4")
+    env.state(np.arange(1), state)
+    # From the centre they are at (-7, 7) and (10.5, -3.5).
+    np.testing.assert_allclose(state[0, :7], [1, 0, -0.25, 0.25, 1, 0.375, -0.125], atol=1e-6)
+    np.testing.assert_allclose(seen(env)[0, -2:], [9 / 32, 23 / 32], atol=1e-6)
+
+
 def test_polar_actions_move_to_the_point_or_hit_the_enemy_nearest_it():
-    places = [(10, 16), (2, 10), (14, 14), (14, 18), (17, 19)]
+    places = [(10, 16), (3, 10), (14, 14), (14, 18), (17, 19)]
     env = arena({"marine": 2}, {"marine": 3}, places, copies=400, actions="polar")
     play(env, [(0.25, 0.4, 6), (1, math.pi / 2, 0.5)])
     np.testing.assert_allclose(env.units["y"][:, 1], 10.5, atol=1e-3)
@@ -78,7 +87,7 @@ def test_rewards_worked_out_on_paper(options, expected):
 
 @pytest.mark.parametrize(("pay", "expected"), [(False, 0), (True, 1)])
 def test_regeneration_is_paid_for_only_on_request(pay, expected):
-    env = arena({"marine": 1}, {"zealot": 1}, [(31, 9), (9, 16)], pay_regeneration=pay)
+    env = arena({"marine": 1}, {"zealot": 1}, [(29, 9), (9, 16)], pay_regeneration=pay)
     env.units["shield"][0, 1] = 0
     assert play(env, [STOP]).reward[0, 0] == pytest.approx(expected * 20 / 360)
 
@@ -116,10 +125,10 @@ def test_illegal_actions_are_refused_or_on_request_counted(client):
 
 
 def test_the_approach_reward_pays_the_way_to_reach_and_no_further():
-    places = [(2, 16), (20, 16), (25.5, 22)]
+    places = [(3, 16), (20, 16), (25.5, 22)]
     env = arena({"marine": 2}, {"zealot": 1}, places, reward="global", approach_reward=2)
     # Both walk 1.125 east. The first is far away, and the second starts 8.14 from the zealot.
-    gains = [math.hypot(x, 6) - math.hypot(x - 1.125, 6) for x in (23.5, 5.5)]
+    gains = [math.hypot(x, 6) - math.hypot(x - 1.125, 6) for x in (22.5, 5.5)]
     assert play(env, [4, 4]).reward[0] == pytest.approx(2 * np.array(gains), abs=1e-4)
     env = arena(
         {"marine": 1}, {"zealot": 1}, [(19, 16), (25.5, 16)], reward="global", approach_reward=2

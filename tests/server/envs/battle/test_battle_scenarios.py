@@ -1,18 +1,15 @@
-"""The named scenarios, users' own, and what version 1 left behind."""
+"""The named scenarios, and users' own."""
 
 import numpy as np
 import pytest
 
 from arena import place_of, started
-from coplay import snapshots
 from coplay.battles import play_episodes
 from coplay.battles.teams import Teams
-from coplay.errors import InvalidArgumentError, PreconditionError
-from coplay_learner import load_policy
+from coplay.errors import InvalidArgumentError
 from coplay_server.envs.battle.scenarios import SCENARIOS
 from coplay_server.envs.registry import ENVIRONMENTS
 from coplay_server.simulation.catalog import draft
-from support import ROOT
 
 SIZES = {
     "3m": (30, 48, 9, 60),
@@ -110,10 +107,13 @@ def test_a_user_can_describe_units_starts_and_ground():
         ground=ground,
         ally_start={"hydralisk": [[2, 2], [2, 8]], "baneling": [[1, 5]]},
         enemy_start=[[8, 5]],
+        shuffled=False,
     )
     assert np.argwhere(env.walkable).max(axis=0).tolist() == [9, 9]
     assert [agent.name for agent in env.spec.agents] == ["baneling_0", "hydralisk_0", "hydralisk_1"]
-    assert [place_of(env, unit) for unit in range(5)] == [(1, 5), (2, 2), (2, 8), (8, 5), (8, 4)]
+    # The second zealot is pushed south until they overlap by 1/16, less 1/1024: 5 - 0.9385.
+    expected = [(1, 5), (2, 2), (2, 8), (8, 5), (8, 4.0615)]
+    np.testing.assert_allclose([place_of(env, unit) for unit in range(5)], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -156,25 +156,3 @@ def test_other_teams_play_where_the_real_game_can_play_them(scenario, options, g
 def test_a_bad_scenario_is_refused_with_the_cause(scenario, options, message):
     with pytest.raises(InvalidArgumentError, match=message):
         draft(ENVIRONMENTS, f"battle-{scenario}", options)
-
-
-def test_a_snapshot_of_version_1_is_refused_by_name(client):
-    stored = (ROOT / "tests/data/version-1-policies/battle-3m.snapshot").read_bytes()
-    assert snapshots.parse(stored).header.version == 1
-    message = "'battle-3m' version 1, but the simulator is 'battle-3m' version 2"
-    with client.make("battle-3m") as env, pytest.raises(PreconditionError, match=message):
-        env.restore(stored)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_policies_that_picked_off_idle_enemies_on_version_1_now_lose(client, seed):
-    """These runs of `battle-curriculum` won 0.95, 0.89 and 0.96 of 5m_vs_6m there.
-
-    Their checkpoints are trimmed of the rollout and the earlier stages, so they cannot be resumed.
-    """
-    run = ROOT / f"tests/data/version-1-policies/seed-{seed}"
-    options = {"actions": "polar", "observation": "shared", "order": "nearest"}
-    with client.make("battle-5m_vs_6m", 128, 0, autoreset=False, **options) as env:
-        results = play_episodes(env, load_policy(run, spec=env.spec, seed=0))
-    assert results["dead_enemies"].mean() > 1.5  # They still know how to fight.
-    assert results["won"].mean() < 0.3

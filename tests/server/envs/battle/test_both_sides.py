@@ -45,7 +45,7 @@ def test_each_side_of_every_scenario_has_the_spec_of_the_usual_battle(mode):
 TERRAN, PROTOSS = {"marine": 2, "marauder": 1, "medivac": 1}, {"stalker": 1, "zealot": 2}
 # Each unit has a point of its own, and the terrans' are not in the order in which SMAC sorts them.
 TERRAN_START = np.array([[9, 8.5], [7, 11], [10.5, 10], [8, 13]])
-PROTOSS_START = np.array([[17.75, 9], [19, 12], [17.5, 11]])
+PROTOSS_START = np.array([[18.5, 9], [19, 12], [17.5, 11]])
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -74,7 +74,12 @@ def test_a_side_has_the_steps_of_the_usual_battle_while_its_opponents_stand(clie
         moves = np.array([[NORTH, EAST, NORTH, EAST]])
         if not env.spec.masked:
             moves = np.array([[[0, 2, 1], [0, 0.3, 1], [0, 1, 2], [0, -0.4, 1]]])
-        expected, step = alone.reset(), env.reset()
+        step = env.reset()
+        # Each shuffles its list of the protoss, so this waits for the same one of four orders.
+        starts = (alone.reset() for _ in range(50))
+        expected = next(
+            it for it in starts if np.allclose(it.state, view.step(step).state, atol=1e-5)
+        )
         for _ in range(3):
             own = view.step(step)
             for field in ("observation", "state", "reward", "action_mask", "alive"):
@@ -99,17 +104,23 @@ def test_a_side_has_the_steps_of_the_usual_battle_while_its_opponents_stand(clie
         ("protoss_10_vs_10", {"reflect_chance": 1}),
     ],
 )
-def test_both_sides_of_an_even_battle_start_alike(client, scenario, options):
-    with client.make(f"battle-{scenario}", 4, 0, opponent="agents", **options) as env:
-        first = env.reset()
-        allies, enemies = (view.step(first) for view in views(env.spec))
-    for field in ("observation", "state", "action_mask"):
-        np.testing.assert_allclose(getattr(allies, field), getattr(enemies, field), atol=1e-5)
+def test_both_sides_of_an_even_battle_start_alike_but_for_the_shuffle(scenario, options):
+    env, rows = started(scenario, 4, opponent="agents", shuffled=False, **options), np.arange(4)
+    observation = np.empty((4, env.spec.num_agents, env.spec.observation_size), "f4")
+    state = np.empty((4, env.spec.state_size), "f4")
+    env.observe(rows, observation)
+    env.state(rows, state)
+    for both in (observation, state, env.legal(rows)):
+        np.testing.assert_allclose(*np.split(both, 2, axis=1), atol=1e-5)
 
 
 def test_the_allies_start_as_they_do_against_the_script():
     both, usual = started("MMM2", opponent="agents"), started("MMM2")
-    assert both.units[:, :10].tolist() == usual.units[:, :10].tolist()
+    fields = ["x", "y", "health", "shield", "cooldown"]
+    assert both.units[fields][:, :10].tolist() == usual.units[fields][:, :10].tolist()
+    # The script's march has begun one loop earlier, in which a medivac gains 0.5625 / 16.
+    gained = usual.units["energy"][0, :10] - both.units["energy"][0, :10]
+    assert gained == pytest.approx([0] * 9 + [0.5625 / 16], abs=1e-5)
 
 
 def test_enemies_do_nothing_unless_told_and_their_east_is_the_maps_west():
@@ -133,7 +144,7 @@ def test_an_attack_hits_the_unit_that_the_observation_has_in_its_slot(slot):
 
 
 def test_an_enemy_medivac_heals_its_own_side():
-    places = [(2, 2), (20, 16), (21, 16)]
+    places = [(3, 3), (20, 16), (21, 16)]
     env = arena({"marine": 1}, {"marine": 1, "medivac": 1}, places, opponent="agents")
     env.units["health"][0, :2] = 20
     play(env, [STOP, STOP, ATTACK])
@@ -201,13 +212,23 @@ def test_a_script_on_either_side_beats_a_team_that_stands(client, scenario, opti
     (other,) = set(env.spec.teams) - {team}
     assert results[f"won/{team}"].all()
     assert not results[f"won/{other}"].any()
-    assert results[f"return/{team}"].min() > 19.9
+    # A battle is won with MMM2's medivac alive, which is 150 + 10 of at least 1015 points.
+    (opponents,) = (it.spec.num_agents for it in views(env.spec) if it.team == other)
+    spared = opponents - results[f"dead_enemies/{team}"]
+    assert spared.max() <= (scenario == "MMM2")
+    assert (results[f"return/{team}"] > 19.9 - spared * 20 * 160 / 1015).all()
     assert not results[f"return/{other}"].any()
 
 
 @pytest.mark.parametrize(
     ("scenario", "policy", "games"),
-    [("3m", "random", 1000), ("8m", "scripted", 500), ("2s3z", "scripted", 400)],
+    [
+        ("3m", "random", 1000),
+        ("8m", "scripted", 500),
+        ("2s3z", "scripted", 400),
+        ("MMM", "scripted", 300),
+        ("1c3s5z", "scripted", 300),
+    ],
 )
 def test_one_policy_wins_equally_often_on_each_side(client, scenario, policy, games):
     """Without mirrored formations, the allies would win 0.61 of 8m and 0.66 of 2s3z."""

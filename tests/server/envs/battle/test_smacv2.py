@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from arena import ATTACK, STOP, arena, place_of, play, seen, started
-from coplay.battles.units import NAMES
+from arena import ATTACK, NORTH, STOP, arena, losses, place_of, play, seen, started
+from coplay.battles.units import NAMES, STOCK
 
 
 def dealt(scenario, **options):
     """Returns many copies' types and start points, before the units are placed and sorted."""
     env = started(scenario, copies=4000, **options)
     env.deal(np.arange(4000))
-    return np.array(NAMES)[env.types], env.units["x"], env.units["y"]
+    return np.array(NAMES)[env.types % STOCK], env.units["x"], env.units["y"]
 
 
 def test_each_ally_is_drawn_by_itself_and_the_enemy_is_a_copy():
@@ -86,7 +86,7 @@ def test_each_episodes_win_sums_to_twenty_whatever_its_enemies():
 
 def watching(chance, copies):
     """Three marauders of which only the first has seen the enemy, and then all come into sight."""
-    places = [(20, 16), (2, 14), (2, 18), (28, 16)]
+    places = [(20, 16), (3, 14), (3, 18), (28, 16)]
     env = arena({"marauder": 3}, {"zergling": 1}, places, copies, prob_obs_enemy=chance)
     play(env, [STOP] * 3)
     env.units["x"][:, 1:3] = 20
@@ -117,9 +117,39 @@ def test_when_the_spotter_dies_one_of_the_others_takes_over():
     assert sees[:, 1].mean() == pytest.approx(0.5, abs=0.07)
 
 
-def test_without_the_mask_a_far_attack_is_legal_and_the_agent_walks_there():
+def test_without_the_mask_a_far_attack_is_legal_and_leaves_the_agent_where_it_is():
     env = arena({"marine": 1}, {"zergling": 1}, [(10, 16), (18, 16)], action_mask=False)
     assert env.legal(np.arange(1))[0, 0, ATTACK]
     assert seen(env)[0, 4:6] == pytest.approx([0, 8 / 9])
-    play(env, [ATTACK])
-    assert place_of(env, 0) == (11.125, 16)
+    play(env, [ATTACK], steps=3)
+    assert (place_of(env, 0), losses(env)) == ((10, 16), [0, 0])
+
+
+def test_after_a_far_attack_the_last_order_stands():
+    env = arena({"marine": 1}, {"zergling": 1}, [(10, 16), (18, 16)], action_mask=False)
+    play(env, [NORTH])
+    play(env, [ATTACK], steps=2)
+    assert place_of(env, 0) == pytest.approx((10, 18))  # A move is an order to go 2 cells.
+
+
+@pytest.mark.parametrize(("distance", "health"), [(3.9, 14.5), (4.1, 10)])
+def test_a_heal_out_of_reach_is_no_order_either(distance, health):
+    """The reach is 4 between their centres, though the healing would work across 5.125."""
+    places = [(10, 16), (10 + distance, 16), (29, 29)]
+    options = {"action_mask": False, "use_unit_ranges": True}
+    env = arena({"marine": 1, "medivac": 1}, {"marine": 1}, places, **options)
+    env.units["health"][0, 0] = 10
+    play(env, [STOP, ATTACK])
+    assert env.units["health"][0, 0] == health
+    assert place_of(env, 1) == pytest.approx(places[1])
+
+
+@pytest.mark.parametrize("opponent", ["scripted", "agents"])
+@pytest.mark.parametrize("scenario", ["protoss_20_vs_23", "terran_20_vs_23", "zerg_20_vs_23"])
+def test_starts_that_are_drawn_near_the_edge_end_up_in_the_playable_area(scenario, opponent):
+    """Points are drawn on the whole map, and 1 - (28 / 32) x (13 / 15) of the mirrored miss it."""
+    env = started(scenario, copies=200, opponent=opponent)
+    x, y, inner_radius = env.units["x"], env.units["y"], env.stats["inner_radius"][env.types]
+    room = 14 - np.maximum(abs(x - 16), abs(y - 16)) - (inner_radius - 1 / 16)
+    assert room.min() > -1e-4
+    assert (room < 0.6).mean() > 0.1
