@@ -88,11 +88,14 @@ def test_a_crush_does_not_get_through_a_hostile_line_that_fills_a_passage(action
     ground = ["." * 32] * 14 + ["#" * 32] * 3 + ["." * 32] * 15
     starts = {"ally_start": [[12, 15.5], [12, 16.5], [12, 17.5]], "enemy_start": [[23, 16.5]]}
     options = {"ground": ground, "enemy_orders": "march", "enemy_goal": [[3, 16.5]], **starts}
-    env = arena({"zealot": 3}, {"zergling": 40}, copies=16, staggered=True, **options)
+    env = arena(
+        {"zealot": 3}, {"zergling": 40}, copies=16, staggered=True, order="nearest", **options
+    )
     env.units["cooldown"][:, :3] = NEVER
-    for _ in range(30):
+    for step in range(30):
         env.units["health"][:, :3] = 100
-        play(env, [action] * 3)
+        # They attack only foes that have come to them, or they would leave the line themselves.
+        play(env, [action if step >= 10 else STOP] * 3)
         x = env.units["x"]
         assert (x[:, 3:].min(axis=1) > x[:, :3].min(axis=1)).all()
         assert (abs(env.units["y"] - 16.5) < 1.5 - 0.3).all()
