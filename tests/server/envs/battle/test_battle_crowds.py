@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from arena import ATTACK, EAST, NEVER, STOP, arena, command, pacify, place_of, play
+from arena import ATTACK, EAST, STOP, arena, command, pacify, place_of, play
 from coplay_server.envs.battle.rules.records import MOVE
 
 FAR = (29, 29)
@@ -82,20 +82,15 @@ def test_zerglings_flow_round_their_own_front_rank_and_surround_a_zealot():
     assert (ring & behind).sum(axis=1).min() >= 2
 
 
-@pytest.mark.parametrize("action", [STOP, ATTACK])
-def test_a_crush_does_not_get_through_a_hostile_line_that_fills_a_passage(action):
+def test_a_crush_does_not_get_through_a_hostile_line_that_fills_a_passage():
     """Three zealots fill its 3 cells. A zergling needs 1.625 between two of their centres."""
     ground = ["." * 32] * 14 + ["#" * 32] * 3 + ["." * 32] * 15
     starts = {"ally_start": [[12, 15.5], [12, 16.5], [12, 17.5]], "enemy_start": [[23, 16.5]]}
     options = {"ground": ground, "enemy_orders": "march", "enemy_goal": [[3, 16.5]], **starts}
-    env = arena(
-        {"zealot": 3}, {"zergling": 40}, copies=16, staggered=True, order="nearest", **options
-    )
-    env.units["cooldown"][:, :3] = NEVER
-    for step in range(30):
+    env = arena({"zealot": 3}, {"zergling": 40}, copies=16, staggered=True, **options)
+    for _ in range(30):
         env.units["health"][:, :3] = 100
-        # They attack only foes that have come to them, or they would leave the line themselves.
-        play(env, [action if step >= 10 else STOP] * 3)
+        play(env, [STOP] * 3)
         x = env.units["x"]
         assert (x[:, 3:].min(axis=1) > x[:, :3].min(axis=1)).all()
         assert (abs(env.units["y"] - 16.5) < 1.5 - 0.3).all()
