@@ -59,7 +59,7 @@ class BattleOptions(Options):
     prob_obs_enemy: float = Field(1.0, ge=0, le=1)
     """The chance that an agent can see an enemy that another agent saw first."""
     action_mask: bool = True
-    """Whether the mask forbids attacks on enemies out of reach. If not, the agent goes there."""
+    """Whether the mask forbids attacks on enemies out of reach. If not, those give no order."""
 
     actions: Literal["discrete", "polar"] = "discrete"
     """SMAC's "discrete" actions, or "polar": the chance to attack, an angle and a distance."""

@@ -89,10 +89,14 @@ def _part(me: Any, other: Any, overlap: float, nx: float, ny: float) -> None:
         other.is_blocked |= share == 0 and other.gait == WALKING and its > 0.01
     elif me.gait == WALKING:
         share = _share_of_walker(me, other, mine, its)
-        me.is_blocked |= mine > its
-        other.is_blocked |= its > mine
+        me.is_blocked |= mine >= its and mine > 0.01
+        other.is_blocked |= its >= mine and its > 0.01
     elif me.building:
         return
+    elif me.ally != other.ally:
+        # Of two foes that stand, the one that was pushed into the other gives way.
+        moved = me.velocity_x**2 + me.velocity_y**2 + 1e-12
+        share = moved / (moved + other.velocity_x**2 + other.velocity_y**2 + 1e-12)
     else:
         share = 0.5
     push, rest = share * overlap, (1 - share) * overlap

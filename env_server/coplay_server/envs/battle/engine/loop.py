@@ -23,7 +23,7 @@ from coplay_server.envs.kernels import inlined, kernel, uniform, unsigned
 @inlined
 def _fire_at_will(team: Array, active: Array, me: Any, now: float) -> None:
     """Lets a colossus begin an attack on any foe in range, whatever its order."""
-    found = targeting.best_foe(team, active, me, me.range)
+    found = targeting.best_foe(team, active, me, me.range, -1)
     if found >= 0 and motion.within(me, team[unsigned(found)], me.range):
         weapons.begin_attack(me, team[unsigned(found)], now)
 

@@ -58,12 +58,12 @@ def take_order(team: Array, me: Any, order: Any) -> None:
 @inlined
 def _threatens(other: Any, me: Any) -> bool:
     """Says whether an agent has been told to attack a unit, or is of a type that draws fire."""
-    return bool(other.target == me.index or other.always_threatens)
+    return bool(other.health > 0 and (other.target == me.index or other.always_threatens))
 
 
 @inlined
-def best_foe(team: Array, active: Array, me: Any, gap: float) -> int:
-    """Returns the best target among its present one and the foes within `gap`, or -1.
+def best_foe(team: Array, active: Array, me: Any, gap: float, kept: int) -> int:
+    """Returns the best target among the foes within `gap` and the one that is `kept`, or -1.
 
     A scripted unit prefers a threat to all others. Among equals, it keeps a target that it has
     struck and that is still in range, and otherwise takes the nearest. A colossus takes the one
@@ -74,7 +74,7 @@ def best_foe(team: Array, active: Array, me: Any, gap: float) -> int:
     for place in range(me.foes_start, me.foes_end):
         index = active[unsigned(place)]
         other = team[index]
-        if (index == me.target or within(me, other, gap)) and other.health > 0:
+        if (index == kept or within(me, other, gap)) and other.health > 0:
             rank = (other.x - origin.x) ** 2 + (other.y - origin.y) ** 2
             if index == me.target == me.victim and within(me, other, me.range):
                 rank = -1.0
@@ -161,7 +161,9 @@ def choose_target(team: Array, active: Array, me: Any, now: float) -> None:
     if me.healing:
         found = _best_patient(team, active, me, now)
     else:
-        found = best_foe(team, active, me, math.inf if me.order == SWARM else me.scan_range)
+        found = best_foe(
+            team, active, me, math.inf if me.order == SWARM else me.scan_range, me.target
+        )
     if found != me.target:
         if not had_target:
             _leave_post(me)
