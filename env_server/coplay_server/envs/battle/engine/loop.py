@@ -6,7 +6,7 @@ import numpy as np
 
 from coplay.battles.units import BEAMS
 from coplay.tensors import Array
-from coplay_server.envs.battle.engine import collisions, fighters, motion, targeting, weapons
+from coplay_server.envs.battle.engine import collisions, fighters, motion, steering, targeting, weapons
 from coplay_server.envs.battle.engine.fighters import (
     FIGHTER,
     IDLE,
@@ -113,7 +113,7 @@ def fight(
     total = units.shape[1]
     team, active = np.empty(total, FIGHTER), np.empty(total, np.uint16)
     pairs = np.empty(total * (total - 1) // 2, collisions.PAIR)
-    obstacles = np.empty(total, motion.OBSTACLE)
+    obstacles = np.empty(total, steering.OBSTACLE)
     for index in range(total):
         team[index].type = -1
     for signed_row in rows:
@@ -129,10 +129,10 @@ def fight(
         if impartial and uniform(rng, row, 0.0, 1.0) < 0.5:
             collisions.put_enemies_first(pairs, pair_count, allies, total)
 
+        # Units act in turn from a random one, so that neither side always strikes first.
+        first = int(uniform(rng, row, 0.0, count))
         for loop in range(loops):
-            now = loop + 1.0
-            # Units act in turn from a random one, so that neither side always strikes first.
-            place = int(uniform(rng, row, 0.0, count))
+            now, place = loop + 1.0, first
             for _ in range(count):
                 place = place + 1 if place + 1 < count else 0
                 index = active[unsigned(place)]
