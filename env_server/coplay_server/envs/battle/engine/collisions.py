@@ -90,7 +90,7 @@ def _part(me: Any, other: Any, overlap: float, nx: float, ny: float) -> None:
     elif me.gait == WALKING:
         share = _share_of_walker(me, other, mine, its)
         me.is_blocked |= mine >= its and mine > 0.01
-        other.is_blocked |= its >= mine and its > 0.01
+        other.is_blocked |= its > mine
     elif me.building:
         return
     elif me.ally != other.ally:

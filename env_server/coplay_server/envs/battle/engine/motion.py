@@ -76,7 +76,8 @@ def travel(
     left = distance if detour else distance - short
     if left <= 1e-4 or me.building:
         return not detour
-    dx, dy = dx / distance, dy / distance
+    scale = 1 / distance
+    dx, dy = dx * scale, dy * scale
     me.gait, me.faced = WALKING, -1
     if me.is_blocked:
         dx, dy = steer(team, active, obstacles, me, dx, dy, distance)

@@ -96,7 +96,9 @@ def steer(
     if min(left, right) < 1e-10:
         me.is_blocked = False
         return dx, dy
-    me.side = 1.0 if math.acos(1 - left) - me.side * _SIDE_BONUS <= math.acos(1 - right) else -1.0
+    shorter = 1.0 if left <= right else -1.0
+    if me.side != -shorter or abs(math.acos(1 - left) - math.acos(1 - right)) > _SIDE_BONUS:
+        me.side = shorter
     turn = left if me.side > 0 else right
     if turn > _WIDEST_TURN:
         return dx, dy
