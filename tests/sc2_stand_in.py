@@ -6,7 +6,9 @@ It proves nothing about the game's own rules or triggers. Files in its data fold
     broken        it exits at once
     eager         allies fire unordered
     deaf          enemies ignore calls for help
-    narrow        the playable area leaves out two cells at each edge
+    narrow        the playable area leaves out four cells at each edge, in place of two
+    orderly       it lists the enemies in the order of their creation
+    frail         the enemies have the values of the agents' units
     script.json   frames of units to show, one for each step, in place of its own crude fight
 
 It writes its process id to games/PID, and each request to games/PID as a line of JSON.
@@ -17,6 +19,7 @@ import itertools
 import json
 import math
 import os
+import random
 import shlex
 import sys
 import time
@@ -26,21 +29,23 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict
 from websockets.sync.server import serve
 
-from coplay.battles.units import TYPES
+from coplay.battles.units import MARGIN, STOCK_TYPES, TYPES
 from coplay_server.envs.battle import grounds
 from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.scenarios import SCENARIOS, SMAC_MAPS
 from coplay_server.envs.sc2 import messages
 
-STOCK_TYPES = 1970
+FIRST_PASSIVE_ID = 1970
 PASSIVE = "baneling colossus hydralisk marauder marine medivac stalker zealot zergling".split()  # noqa: SIM905
-NAMES = {its.game_id: name for name, its in TYPES.items()} | dict(enumerate(PASSIVE, STOCK_TYPES))
+NAMES = {its.game_id: name for name, its in TYPES.items()} | dict(
+    enumerate(PASSIVE, FIRST_PASSIVE_ID)
+)
 MOVE, ATTACK = 16, 23
 RINGS = sorted(itertools.product(range(-9, 10), repeat=2), key=lambda at: math.hypot(*at))
 
 
 def type_id(name, ally):
-    return STOCK_TYPES + PASSIVE.index(name) if ally else TYPES[name].game_id
+    return FIRST_PASSIVE_ID + PASSIVE.index(name) if ally else TYPES[name].game_id
 
 
 def install(root):
@@ -57,14 +62,14 @@ def install(root):
 
 
 class Match:
-    def __init__(self, root, map_name):
+    def __init__(self, root, map_name, seed):
         self.root, self.map_name = root, map_name
         self.units, self.orders, self.tags, self.loop = {}, {}, itertools.count(4_000_000_001), 0
         self.options = BattleOptions(**SCENARIOS.get(map_name, SCENARIOS["5m"]))
         self.walkable = grounds.cells(self.options.ground_rows, grounds.WALKABLE)
-        self.margin = 2 if (root / "narrow").exists() else 0
+        self.margin = 4 if (root / "narrow").exists() else MARGIN
         self.walkable &= np.pad(np.ones([32 - 2 * self.margin] * 2, bool), self.margin)
-        self.chased = {}
+        self.chased, self.ranks, self.coins = {}, {}, random.Random(seed)
         script = root / "script.json"
         self.frames = json.loads(script.read_text()) if script.exists() else None
         self.trigger()
@@ -80,7 +85,7 @@ class Match:
 
     def create(self, unit_type, owner, x, y):
         """Units that are created at one point fill the rings of a grid around it."""
-        its, tag = TYPES[NAMES[unit_type]], next(self.tags)
+        its, tag = self.figures(unit_type), next(self.tags)
         taken = [(unit.pos.x, unit.pos.y) for unit in self.units.values()]
         spots = ((x + 0.75 * dx, y + 0.75 * dy) for dx, dy in RINGS)
         x, y = next(
@@ -93,6 +98,16 @@ class Match:
         unit.health = unit.health_max = its.max_health
         unit.shield = unit.shield_max = its.max_shield
         self.units[tag] = unit
+        goes_last = not (self.root / "orderly").exists() and self.coins.random() < 0.5
+        self.ranks[tag] = (1, -tag) if goes_last else (0, tag)
+
+    def figures(self, unit_type):
+        is_stock = unit_type < FIRST_PASSIVE_ID and not (self.root / "frail").exists()
+        return (STOCK_TYPES if is_stock else TYPES)[NAMES[unit_type]]
+
+    def listed(self):
+        """Each unit, in the order of creation, has taken the first or the last free place."""
+        return sorted(self.units.values(), key=lambda unit: self.ranks[unit.tag])
 
     def step(self, loops):
         self.loop += loops
@@ -110,7 +125,7 @@ class Match:
         def distance(other):
             return math.dist((unit.pos.x, unit.pos.y), (other.x, other.y))
 
-        its, order = TYPES[NAMES[unit.unit_type]], self.orders.get(unit.tag)
+        its, order = self.figures(unit.unit_type), self.orders.get(unit.tag)
         unit.weapon_cooldown = max(unit.weapon_cooldown - 1, 0)
         goal = target = None
         if unit.owner == 2 or (self.root / "eager").exists():
@@ -170,7 +185,8 @@ def play(connection, root):
         if kind == "ping":
             answer.game_version = "4.10.0.75689"
         elif kind == "create_game":
-            status, match = "init_game", Match(root, asked.local_map.map_data.decode())
+            status = "init_game"
+            match = Match(root, asked.local_map.map_data.decode(), asked.random_seed)
         elif kind == "join_game":
             status, answer.player_id = "in_game", 1
         elif kind == "game_info":
@@ -182,12 +198,12 @@ def play(connection, root):
             start.pathing_grid.data = np.packbits(match.walkable.T).tobytes()
             start.terrain_height.data = bytes(32 * 32)
         elif kind == "data":
-            for unit_id in range(STOCK_TYPES + len(PASSIVE)):
+            for unit_id in range(FIRST_PASSIVE_ID + len(PASSIVE)):
                 answer.units.add(unit_id=unit_id)
         elif kind == "observation":
             answer.observation.game_loop = match.loop
             shown = [raw.Unit(**unit) for unit in match.frames[0]] if match.frames else None
-            answer.observation.raw_data.units.extend(shown or match.units.values())
+            answer.observation.raw_data.units.extend(shown or match.listed())
         elif kind == "action":
             for action in asked.actions:
                 command = action.action_raw.unit_command

@@ -7,7 +7,7 @@ import numpy as np
 import coplay
 from coplay.battles import ScriptedTeam, play_episodes
 from coplay.battles.state import Side, read_sides
-from coplay.battles.units import LOOPS_A_SECOND, LOOPS_A_STEP, MAP_SIZE
+from coplay.battles.units import LOOPS_A_SECOND, LOOPS_A_STEP, MAP_SIZE, MARGIN
 from coplay.errors import EpisodeLostError
 from coplay.tensors import Array
 from coplay_server.envs.sc2.environment import MAP_INFOS
@@ -19,6 +19,8 @@ _Policy = Callable[[coplay.Step], Array | coplay.Actions]
 _STOP, _NORTH, _EAST, _WEST = 1, 2, 4, 5
 _TOLERANCES = {"return": 0.15, "length": 0.2}
 _SIMULATED_EPISODES = 256
+_SHUFFLES = 10
+"""Three shuffled enemies come in one order in this many episodes once in 260,000 checks."""
 _HELP_SCENARIO = "8m"
 """The call for help is tested here, where the agents can hide from a crowd of enemies."""
 
@@ -29,6 +31,7 @@ def run(client: coplay.Client, scenario: str, episodes: int) -> Iterator[Finding
         client.make(f"battle-{scenario}", _SIMULATED_EPISODES, 0, autoreset=False) as twin,
     ):
         yield from _check_start(game, twin)
+        yield from _check_shuffle(game)
         yield from _check_map(game)
         yield from _check_orders(game)
         yield from _check_start(game, twin, " again")
@@ -104,12 +107,25 @@ def _point(point: Array) -> str:
     return f"({point[0]:.1f}, {point[1]:.1f})"
 
 
+def _check_shuffle(game: coplay.RemoteEnv) -> Iterator[Finding]:
+    """Tells the enemies apart by where they start, so it needs a scenario with fixed starts."""
+    if game.spec.options["reflect_chance"] is not None or game.spec.state_parts[1].entities < 3:
+        return
+    first, *later = (_sides(game, game.reset())[1].places[0] for _ in range(_SHUFFLES))
+    changed = sum(bool(np.abs(places - first).max() > 0.5) for places in later)
+    yield (
+        "the list of enemies is shuffled in each episode",
+        changed > 0,
+        f"{changed} of {len(later)} later episodes had another order than the first",
+    )
+
+
 def _check_map(game: coplay.RemoteEnv) -> Iterator[Finding]:
     step = game.step(np.full(game.reset().alive.shape, _STOP))
     left, bottom, right, top, odd_cells = (int(step.info[key][0]) for key in MAP_INFOS)
     yield (
-        "the playable area is the whole map",
-        (left, bottom, right, top) == (0, 0, MAP_SIZE, MAP_SIZE),
+        f"the playable area runs from {MARGIN} to {MAP_SIZE - MARGIN}",
+        left == bottom == MARGIN and right == top == MAP_SIZE - MARGIN,
         f"x from {left} to {right}, y from {bottom} to {top}",
     )
     yield "the same cells are walkable", odd_cells == 0, f"{odd_cells} cells differ"

@@ -14,7 +14,7 @@ import coplay
 import sc2_stand_in
 from coplay.battles import ScriptedTeam
 from coplay.battles.state import read_sides
-from coplay.battles.units import NAMES, TYPES
+from coplay.battles.units import NUMBERED, name_of
 from coplay.errors import LimitError, PreconditionError, ServerError
 from coplay.smac import StarCraft2Env
 from coplay_server.envs.battle.scenarios import SCENARIOS
@@ -110,9 +110,75 @@ def test_smacv2s_teams_and_starts_are_drawn_as_in_the_simulator(game):
         real, simulated = (read_sides(it.spec, it.reset().state) for it in (env, twin))
         later = read_sides(env.spec, env.reset().state)
     for theirs, ours in zip(real, simulated, strict=True):
-        np.testing.assert_equal(theirs.types, ours.types)
+        np.testing.assert_equal(np.sort(theirs.types), np.sort(ours.types))
         np.testing.assert_allclose(theirs.places.mean(axis=1), ours.places.mean(axis=1), atol=1.5)
-    assert (later[1].types != real[1].types).any()
+    np.testing.assert_equal(real[0].types, simulated[0].types)
+    assert (np.sort(later[1].types) != np.sort(real[1].types)).any()
+
+
+def test_enemies_keep_the_order_of_the_games_list(game):
+    def unit(tag, name, owner, x, health):
+        fields = {"tag": tag, "owner": owner, "unit_type": sc2_stand_in.type_id(name, owner == 1)}
+        return fields | {"pos": {"x": x, "y": 16}, "health": health, "health_max": health}
+
+    frame = [
+        unit(9, "hydralisk", 2, 12, 90),
+        unit(5, "zergling", 2, 23, 35),
+        unit(1, "hydralisk", 1, 9, 80),
+        unit(7, "hydralisk", 2, 11, 90),
+    ]
+    (game.root / "script.json").write_text(json.dumps([frame, frame]))
+    teams = {"allies": {"hydralisk": 1}, "enemies": {"zergling": 1, "hydralisk": 2}}
+    with game.client.make("sc2-5m", **teams) as env:
+        allies, enemies = read_sides(env.spec, env.reset().state)
+        env.step([[6 + 2]])
+    assert [name_of(kind) for kind in enemies.types[0]] == ["hydralisk", "zergling", "hydralisk"]
+    assert enemies.places[0, :, 0] == pytest.approx([12, 23, 11])
+    assert (allies.health.tolist(), enemies.health.tolist()) == ([[80]], [[90, 35, 90]])
+    (actions,) = requests(game.root, "action")
+    assert actions["actions"][0]["action_raw"]["unit_command"]["target_unit_tag"] == "7"
+
+
+@pytest.mark.slow
+def test_enemies_without_the_stock_values_are_an_error_that_names_them(game):
+    (game.root / "frail").touch()
+    with (
+        game.client.make("sc2-5m", allies={"marine": 1}, enemies={"hydralisk": 1}) as env,
+        pytest.raises(ServerError, match=r"\('hydralisk', 90\).*but.*\('hydralisk', 80.0\)"),
+    ):
+        env.reset()
+
+
+def test_an_attack_out_of_reach_sends_no_order(game):
+    teams = {"allies": {"stalker": 1}, "enemies": {"zealot": 1}}
+    with game.client.make("sc2-5m", action_mask=False, **teams) as env:
+        step, within_reach = env.reset(), []
+        for _ in range(10):
+            allies, enemies = read_sides(env.spec, step.state)
+            within_reach.append(np.linalg.norm(allies.places - enemies.places) <= 6)
+            step = env.step([[6]])
+    assert (within_reach[0], within_reach[-1]) == (False, True)
+    assert ["actions" in request for request in requests(game.root, "action")] == within_reach
+
+
+@pytest.mark.parametrize("engine", ["battle", "sc2"])
+def test_smacv2s_class_stays_put_on_an_attack_out_of_reach(game, engine):
+    teams = {"dist_type": "weighted_teams", "unit_types": ["stalker"], "weights": [1.0]}
+    env = StarCraft2Env(
+        "10gen_protoss",
+        capability_config={"n_units": 1, "n_enemies": 1, "team_gen": teams},
+        engine=engine,
+        server=game.address,
+        use_unit_ranges=True,
+        action_mask=False,
+    )
+    env.reset()
+    start = env.agents[0].pos
+    for _ in range(2):
+        assert env.agents[0].distance_to(env.enemies[0]) > env.unit_shoot_range(0)
+        env.step([6])
+    assert env.agents[0].pos == start
+    env.close()
 
 
 def test_every_scenario_has_a_map_and_other_set_ups_say_that_they_have_none(game):
@@ -135,15 +201,15 @@ def test_every_twin_starts_and_plays_on_the_simulators_ground(game):
 def frame_of(env):
     """The built-in engine's units, as the game would report them."""
     memory = battle_memory(env)
-    names = [NAMES[kind] for kind in memory["types"][0]]
     frame = []
     for index, unit in enumerate(memory["units"][0].tolist()):
         x, y, health, shield, cooldown, energy = unit
-        name, ally = names[index], index < env.spec.num_agents
+        kind, ally = memory["types"][0, index], index < env.spec.num_agents
+        name, its = name_of(kind), NUMBERED[kind]
         fields = {"tag": 100 + index, "owner": 2 - ally, "pos": {"x": x, "y": y}}
         fields |= {"unit_type": sc2_stand_in.type_id(name, ally), "energy": energy}
         fields |= {"health": health, "shield": shield, "weapon_cooldown": cooldown}
-        fields |= {"health_max": TYPES[name].max_health, "shield_max": TYPES[name].max_shield}
+        fields |= {"health_max": its.max_health, "shield_max": its.max_shield}
         if health > 0:
             frame.append(fields)
     return frame
@@ -170,6 +236,7 @@ def record(client, root, scenario, **options):
         ("corridor", {}),
         ("2s_vs_1sc", {"max_steps": 60}),
         ("terran_10_vs_11", {}),
+        ("zerg_10_vs_11", {"action_mask": False}),
         ("3m", {"actions": "polar", "observation": "shared", "reward": "local"}),
     ],
 )
@@ -275,15 +342,16 @@ def test_games_count_against_a_limit(game):
 @pytest.mark.programs
 def test_the_check_command_passes_and_can_fail(game, command):
     code, printed = command("check-sc2", "8m", "--episodes=2", "--server", game.address)
-    assert (code, printed.count("ok  ")) == (0, 17), printed
-    assert "x from 0 to 32, y from 0 to 32" in printed
-    for flaw in ("deaf", "narrow"):
+    assert (code, printed.count("ok  ")) == (0, 18), printed
+    assert "x from 2 to 30, y from 2 to 30" in printed
+    for flaw in ("deaf", "narrow", "orderly"):
         (game.root / flaw).touch()
     code, printed = command("check-sc2", "8m", "--episodes=1", "--server", game.address)
     assert code == 1
     assert "FAILED 8m: idle enemies answer a call for help" in printed
-    assert "FAILED 8m: the playable area is the whole map (x from 2 to 30" in printed
-    assert "FAILED 8m: the same cells are walkable (64 cells differ)" in printed
+    assert "FAILED 8m: the playable area runs from 2 to 30 (x from 4 to 28" in printed
+    assert "FAILED 8m: the list of enemies is shuffled in each episode (0 of 9" in printed
+    assert "FAILED 8m: the same cells are walkable (72 cells differ)" in printed
     (game.root / "eager").touch()
     code, printed = command("check-sc2", "5m", "--episodes=1", "--server", game.address)
     assert code == 1

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from coplay.battles.units import NAMES
+from coplay.battles.units import NAMES, STOCK, name_of
 from coplay.errors import PreconditionError, ServerError
 from coplay.specs import Spec
 from coplay.steps import Actions
@@ -21,7 +21,7 @@ from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.scenarios import FLAT, SMAC_MAPS
 from coplay_server.envs.kernels import uniform
 from coplay_server.envs.sc2 import installation
-from coplay_server.envs.sc2.game import Game, Recruit, Setup
+from coplay_server.envs.sc2.game import Game, Recruit, Setup, Start
 from coplay_server.envs.workers import Worker, WorkerError
 
 _ATTEMPTS = 3
@@ -80,7 +80,7 @@ class _Port:
 
 class RealBattle(Battle[RealBattleOptions]):
     options_type = RealBattleOptions
-    version = 2
+    version = 3
 
     def __init__(self, options: RealBattleOptions, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)
@@ -186,19 +186,21 @@ class RealBattle(Battle[RealBattleOptions]):
             self._games[row].send("begin", *self._recruits(row), seed, not seeded[row])
         for row in running:
             try:
-                self.units[row], found = self._games[row].receive(options.launch_seconds)
+                start: Start = self._games[row].receive(options.launch_seconds)
             except WorkerError as error:
                 failures[row] = self._drop(row, error)
             else:
-                self.walkable[:], self._playable_area = found
+                self.units[row] = start.units
+                self.walkable[:], self._playable_area = start.map
                 self.types[row, : self.allies].sort()
+                self.types[row, self.allies :] = [STOCK + NAMES.index(it) for it in start.enemies]
                 seeded[row] = True
         return failures
 
     def _recruits(self, row: int) -> tuple[list[Recruit], list[Recruit]]:
         """Returns the allies and the enemies that were dealt to a copy."""
         recruits = [
-            Recruit(NAMES[kind], float(unit["x"]), float(unit["y"]))
+            Recruit(name_of(kind), float(unit["x"]), float(unit["y"]))
             for kind, unit in zip(self.types[row], self.units[row], strict=True)
         ]
         return recruits[: self.allies], recruits[self.allies :]

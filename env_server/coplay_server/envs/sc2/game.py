@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coplay.battles.units import LOOPS_A_STEP, MAP_SIZE, NAMES, TYPES, UnitName
+from coplay.battles.units import LOOPS_A_STEP, MAP_SIZE, NAMES, STOCK_TYPES, TYPES, UnitName
 from coplay.tensors import Array
 from coplay_server.envs.battle.rules.records import ATTACK, HEAL, MOVE, NO_ORDER, STOP, UNIT
 from coplay_server.envs.sc2 import installation, messages
@@ -20,6 +20,7 @@ _RACES = {
 }
 _PASSIVE_COPIES = [name for name in NAMES if name != "spine_crawler"]
 """The flat map adds these after the game's own unit types, whose number varies by build."""
+_STOCK_NAMES = {its.game_id: name for name, its in STOCK_TYPES.items()}
 _MAX_WAIT_LOOPS = 200
 _LAST_START_LOOP = 2**19 - 100_000
 """The game ends by itself at loop 2**19. An episode needs at most 80,000."""
@@ -49,6 +50,16 @@ class MapInfo(NamedTuple):
     """The left, bottom, right and top edge of the part that units can use."""
 
 
+class Start(NamedTuple):
+    """How an episode begins."""
+
+    units: Array
+    """The UNITs: the allies by type, x and y, and then the enemies as the game lists them."""
+    enemies: list[UnitName]
+    """The type of each of those enemies."""
+    map: MapInfo
+
+
 class Game:
     def __init__(self, setup: Setup) -> None:
         messages.load()
@@ -74,8 +85,8 @@ class Game:
 
     def begin(
         self, allies: Sequence[Recruit], enemies: Sequence[Recruit], seed: int, reseed: bool
-    ) -> tuple[Array, MapInfo]:
-        """Starts an episode, and returns its UNITs, with the allies sorted by type, x and y.
+    ) -> Start:
+        """Starts an episode with these teams, and lists their units as SMAC does.
 
         The seed counts only for a new match: the first, one that is asked for, or one that is due.
         """
@@ -91,7 +102,8 @@ class Game:
             self._spawn(allies, enemies)
         self._tags = self._await_teams(allies, enemies, doomed)
         self._units = np.zeros(len(self._tags), UNIT)
-        return self._read(), self._map
+        listed = [_STOCK_NAMES[self._seen[tag].unit_type] for tag in self._tags[len(allies) :]]
+        return Start(self._read(), listed, self._map)
 
     def play(self, orders: Array) -> tuple[Array, Array]:
         """Plays one step. Returns the UNITs, and whom each is engaged with, or -1."""
@@ -147,22 +159,26 @@ class Game:
     def _await_teams(
         self, allies: Sequence[Recruit], enemies: Sequence[Recruit], doomed: set[int]
     ) -> list[int]:
-        """Returns the tags of a new episode's units in the rules' order, once the old are gone."""
-        enemy_names = [enemy.name for enemy in enemies]
-        names = sorted(ally.name for ally in allies) + enemy_names
-        expected = [TYPES[name].max_health for name in names]
+        """Returns the tags of a new episode's units in SMAC's order, once the old are gone."""
+        expected = (
+            [TYPES[name].max_health for name in sorted(ally.name for ally in allies)],
+            sorted((enemy.name, STOCK_TYPES[enemy.name].max_health) for enemy in enemies),
+        )
         for _ in range(_MAX_WAIT_LOOPS):
-            seen = list(self._look().values())
-            units = [unit for unit in seen if unit.owner == _ALLY]
-            units.sort(key=lambda unit: (unit.unit_type, unit.pos.x, unit.pos.y))
-            units += _in_order([unit for unit in seen if unit.owner == _ENEMY], enemy_names)
-            found = [unit.health_max for unit in units]
+            seen = self._look().values()
+            ours = [unit for unit in seen if unit.owner == _ALLY]
+            ours.sort(key=lambda unit: (unit.unit_type, unit.pos.x, unit.pos.y))
+            theirs = [unit for unit in seen if unit.owner == _ENEMY]
+            found = (
+                [unit.health_max for unit in ours],
+                sorted((_type_of(unit), unit.health_max) for unit in theirs),
+            )
             if found == expected and not doomed.intersection(self._seen):
-                return [unit.tag for unit in units]
+                return [unit.tag for unit in ours + theirs]
             self._controller.step(1)
         raise TimeoutError(
-            f"the units on {self._setup.map_name} should have the health {expected}, "
-            f"but have {found}"
+            f"on {self._setup.map_name}, the allies should have the health {expected[0]} and the "
+            f"enemies {expected[1]}, but they have {found[0]} and {found[1]}"
         )
 
     def _look(self) -> dict[int, Any]:
@@ -191,15 +207,9 @@ def _race_of(name: UnitName) -> str:
     return next(race for race, names in _RACES.items() if name in names)
 
 
-def _in_order(units: list[Any], names: Sequence[UnitName]) -> list[Any]:
-    """Lines up the game's stock units with these types. Any that are left over come last."""
-    left, ordered = list(units), []
-    for name in names:
-        for place, unit in enumerate(left):
-            if unit.unit_type == TYPES[name].game_id:
-                ordered.append(left.pop(place))
-                break
-    return ordered + left
+def _type_of(enemy: Any) -> str:
+    """Names an enemy's type, which may be one that no battle has."""
+    return _STOCK_NAMES.get(enemy.unit_type, f"type {enemy.unit_type}")
 
 
 def walkable_cells(start: Any) -> Array:
