@@ -48,6 +48,24 @@ def test_kite_backs_away_from_a_shorter_range_while_its_weapon_cools(enemy, cool
     assert decide(ScriptedTeam(env.spec, "kite"), env) == [action]
 
 
+def test_kite_turns_along_the_edge_of_the_playable_area():
+    """Five cells to the west lies x = 1, which is on the map but closed."""
+    env = arena({"stalker": 1}, {"zealot": 1}, [(6, 12), (9, 12)], ground="open")
+    env.units["cooldown"][0, 0] = 20
+    assert decide(ScriptedTeam(env.spec, "kite"), env) == [NORTH]
+
+
+@pytest.mark.parametrize("tactic", TACTICS)
+@pytest.mark.parametrize(
+    ("unit_ranges", "distance", "action"),
+    [(False, 6.1, EAST), (False, 5.9, ATTACK), (True, 5.1, EAST), (True, 4.9, ATTACK)],
+)
+def test_without_a_mask_they_walk_to_a_target_out_of_reach(tactic, unit_ranges, distance, action):
+    options = {"action_mask": False, "use_unit_ranges": unit_ranges}
+    env = arena({"marine": 1}, {"marine": 1}, [(10, 16), (10 + distance, 16)], **options)
+    assert decide(ScriptedTeam(env.spec, tactic), env) == [action]
+
+
 def test_a_medivac_heals_the_wounded_and_a_marauder_ignores_what_flies():
     places = [(10, 16), (9, 14), (9, 16), (30, 16), (12, 16)]
     allies = {"marauder": 1, "marine": 1, "medivac": 1}

@@ -121,8 +121,8 @@ def test_the_observation_switches_add_and_drop_the_columns_that_smacs_do(server)
     allies, seen = full[44:76].reshape(4, 8), own[51:119].reshape(4, 17)
     np.testing.assert_equal(seen[:, :6], allies[:, [0, 1, 2, 3, 6, 7]])
     np.testing.assert_equal(seen[:, 6:], np.eye(11)[[1, 1, 1, 5]] * allies[:, :1])
-    # The band ends at y = 24, which is less than 4 cells north of this unit.
-    assert 20 <= changed.get_unit_by_id(0).pos.y < 24
+    # The band ends at y = 25, which is less than 4 cells north of this unit.
+    assert 21 <= changed.get_unit_by_id(0).pos.y < 25
     assert own[4:8].tolist() == [0, 1, 1, 1]
     usual.close()
     changed.close()
@@ -153,11 +153,40 @@ def test_the_heuristic_plays_and_writes_its_actions_back(server, restricted, fir
     env = StarCraft2Env("3m", server=server.address, options=options, **settings)
     env.reset()
     assert not any(env.get_avail_agent_actions(0)[6:])
+    start = env.agents[0].pos.x
     _, over, info = env.step(actions := [1, 1, 1])
     assert actions[0] in first_action
+    assert env.agents[0].pos.x > start + 0.5
     while not over:
         _, over, info = env.step([1, 1, 1])
     assert info["battle_won"]
+    env.close()
+
+
+def test_enemies_have_the_stock_values_and_each_episodes_own_order(server):
+    teams = {"allies": {"hydralisk": 1}, "enemies": {"hydralisk": 1, "zergling": 2}}
+    env = StarCraft2Env("5m", seed=0, server=server.address, options=teams)
+    orders = set()
+    for _ in range(12):
+        env.reset()
+        orders.add(tuple(env.get_unit_types()[1:]))
+        rows = env.get_state_dict()["enemies"]
+        for row, unit in zip(rows, env.enemies.values(), strict=True):
+            assert unit.health == unit.health_max == {107: 90, 105: 35}[unit.unit_type]
+            assert row[3 + env.get_unit_type_id(unit, ally=False)] == 1
+    assert len(orders) > 1
+    assert env.agents[0].health == env.agents[0].health_max == 80
+    assert env.max_reward == 90 + 2 * 35 + 3 * 10 + 200
+    env.close()
+
+
+def test_the_state_divides_positions_by_the_playable_area(server):
+    options = {"allies": {"marine": 1}, "ally_start": [[11, 13]]}
+    env = StarCraft2Env("3m", server=server.address, options=options)
+    env.reset()
+    assert (env.map_x, env.map_y, env.max_distance_x, env.max_distance_y) == (32, 32, 28, 28)
+    assert env.get_state_dict()["allies"][0, 2:4] == pytest.approx([-5 / 28, -3 / 28])
+    assert env.agents[0].pos == (11, 13)
     env.close()
 
 
@@ -202,7 +231,8 @@ def test_without_start_positions_or_ranges_smacv2s_defaults_hold(server):
     config["team_gen"] |= {"unit_types": ["marauder"], "weights": [1]}
     env = StarCraft2Env("10gen_terran", capability_config=config, server=server.address)
     _, state = env.reset()
-    assert state[:13].tolist() == [1, 0, -0.25, 0, 0, 1, 0, 1, 0.25, 0, 0, 1, 0]
+    # They start at x = 8 and x = 24, which are 8 of the 28 playable cells from the centre.
+    assert state[:13] == pytest.approx([1, 0, -8 / 28, 0, 0, 1, 0, 1, 8 / 28, 0, 0, 1, 0])
     assert env.get_obs_size() == 4 + 8 + 4
     env.close()
 

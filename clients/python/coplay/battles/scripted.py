@@ -11,6 +11,8 @@ from coplay.battles.units import (
     FIRST_MOVE,
     LOOPS_A_STEP,
     MAP_SIZE,
+    MARGIN,
+    MOVE_DISTANCE,
     SMAC_REACH,
 )
 from coplay.errors import InvalidArgumentError
@@ -24,20 +26,21 @@ TACTICS: tuple[Tactic, ...] = get_args(Tactic)
 
 _STOP = 1
 _NOBODY = -1
-_MOVE_DISTANCE = 2.0
+_ROUNDING = 1e-4
+"""A distance that is read from the state is off by less than this."""
 _DETOUR = 1.0
 """A unit that focuses its fire walks at most this many cells to get a weaker enemy in range."""
 _DANGER = 3.0
 """A kiting unit backs away from an enemy that is within this many cells of hitting it."""
 _LOOK_AHEAD = 5.0
-"""It does not back towards an edge of the map that is nearer than this, if it has a choice."""
+"""It does not back towards an edge of the playable area that is nearer than this."""
 
 
 class ScriptedTeam:
     """A policy for any battle or its twin: call it with a Step to get the actions.
 
     It reads the global state, as SMAC's heuristic does, so it knows more than its agents see. An
-    agent walks towards a target that it may not attack yet. A medivac heals the nearest wounded
+    agent walks towards a target that is out of its reach. A medivac heals the nearest wounded
     ally, and otherwise follows the nearest one.
 
     Args:
@@ -84,6 +87,9 @@ class ScriptedTeam:
             headings = np.where(retreats[..., None], away, headings)
             attacks &= ~retreats
         if self.spec.masked:
+            if not self.spec.options["action_mask"]:
+                # The mask then allows an attack out of reach, which would do nothing.
+                attacks &= _pick(distances, targets) <= self._reach(allies) - _ROUNDING
             slots = self._slots(allies, units, distances, targets)
             return _discrete_actions(step, attacks, slots, headings)
         return _polar_actions(attacks, headings)
@@ -107,14 +113,17 @@ class ScriptedTeam:
                 targets = np.where(keeps & ~step.started[:, None], self.targets, targets)
             self.targets = targets
             return targets
-        reach = allies.figure("reach")[..., None]
-        if not self.spec.options.get("use_unit_ranges"):
-            reach = np.full_like(reach, SMAC_REACH)
+        reach = self._reach(allies)[..., None]
         near = (distances <= reach) & (gaps <= allies.figure("range")[..., None] + _DETOUR)
         # Among the equally weak, all prefer the one that is nearest to the team as a whole.
         from_team = (distances * allies.alive[..., None]).mean(axis=1)
         weakest = _least((units.health + units.shield + from_team / 100)[:, None], valid & near)
         return np.where(weakest != _NOBODY, weakest, targets)
+
+    def _reach(self, allies: Side) -> Array:
+        """Returns, as [B, N], how far each agent may be told to attack or heal."""
+        reach = allies.figure("reach")
+        return reach if self.spec.options["use_unit_ranges"] else np.full_like(reach, SMAC_REACH)
 
     def _threats(self, allies: Side, units: Side, gaps: Array) -> Array:
         """Returns, as [B, N], the nearest enemy that each agent should back away from."""
@@ -152,13 +161,13 @@ def _pick(values: Array, units: Array) -> Array:
 
 
 def _away_from(places: Array, threats: Array) -> Array:
-    """Returns headings that lead away from these offsets, and turn along the map's edges."""
+    """Returns headings that lead away from these offsets, and turn along the playable edges."""
     away = -threats / np.maximum(np.linalg.norm(threats, axis=-1, keepdims=True), 1e-6)
     ahead = places + _LOOK_AHEAD * away
-    outside = ((ahead < 0) | (ahead > MAP_SIZE)).any(axis=-1, keepdims=True)
+    outside = ((ahead < MARGIN) | (ahead > MAP_SIZE - MARGIN)).any(axis=-1, keepdims=True)
     left = np.stack([-away[..., 1], away[..., 0]], axis=-1)
     inwards = ((MAP_SIZE / 2 - places) * left).sum(axis=-1, keepdims=True) >= 0
-    return _MOVE_DISTANCE * np.where(outside, np.where(inwards, left, -left), away)
+    return MOVE_DISTANCE * np.where(outside, np.where(inwards, left, -left), away)
 
 
 def _discrete_actions(step: Step, attacks: Array, slots: Array, headings: Array) -> Array:

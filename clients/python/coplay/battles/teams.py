@@ -23,7 +23,7 @@ CREATION_ORDER: tuple[UnitName, ...] = (
     "hydralisk",
     "spine_crawler",
 )
-"""SMAC's maps create units in this order, and SMAC lists its enemies so."""
+"""SMAC's maps create units in this order."""
 
 _SMACV2_ORDER: tuple[UnitName, ...] = (
     "marine",

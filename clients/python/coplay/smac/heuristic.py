@@ -33,6 +33,15 @@ class Heuristic:
         return FIRST_ATTACK + target
 
 
+def within_reach(action: int, agent: int, allies: Units, enemies: Units, reach: float) -> int:
+    """Turns an attack or a heal out of reach, which a battle ignores, into a move to its target."""
+    if action < FIRST_ATTACK:
+        return action
+    unit = allies[agent]
+    target = (allies if unit.figures.healing else enemies)[action - FIRST_ATTACK]
+    return action if unit.distance_to(target) <= reach else _move_towards(unit, target)
+
+
 def _is_target(unit: Unit, other: Unit) -> bool:
     if unit.figures.healing:
         return not other.figures.healing and 0 < other.health < other.health_max

@@ -13,15 +13,22 @@ from numpy.typing import ArrayLike
 
 from coplay.battles.state import read_sides
 from coplay.battles.teams import Teams
-from coplay.battles.units import FIRST_ATTACK, MAP_SIZE, SMAC_REACH, SMAC_SIGHT, TYPES
+from coplay.battles.units import (
+    FIRST_ATTACK,
+    MAP_SIZE,
+    PLAYABLE_SIZE,
+    SMAC_REACH,
+    SMAC_SIGHT,
+    TYPES,
+)
 from coplay.client.client import CredentialsSource, connect
 from coplay.errors import InvalidArgumentError, PreconditionError
 from coplay.smac import rewards
 from coplay.smac.features import Features
-from coplay.smac.heuristic import Heuristic
+from coplay.smac.heuristic import Heuristic, within_reach
 from coplay.smac.multi_agent_env import MultiAgentEnv
 from coplay.smac.settings import Switches, battle_of, read_switches
-from coplay.smac.units import Unit, Units, read_units
+from coplay.smac.units import ALLY, ENEMY, Unit, Units, read_units
 from coplay.steps import Step
 from coplay.tensors import Array, as_array
 
@@ -52,7 +59,8 @@ class StarCraft2Env(Switches, MultiAgentEnv):
     """
 
     n_actions_no_attack, n_actions_move = FIRST_ATTACK, 4
-    map_x = map_y = max_distance_x = max_distance_y = MAP_SIZE
+    map_x = map_y = MAP_SIZE
+    max_distance_x = max_distance_y = PLAYABLE_SIZE
     marine_id, marauder_id = TYPES["marine"].game_id, TYPES["marauder"].game_id
     medivac_id, hydralisk_id = TYPES["medivac"].game_id, TYPES["hydralisk"].game_id
     zergling_id, baneling_id = TYPES["zergling"].game_id, TYPES["baneling"].game_id
@@ -332,6 +340,7 @@ class StarCraft2Env(Switches, MultiAgentEnv):
         self._features = Features(self, spec, self.shield_bits_ally, self.shield_bits_enemy)
 
     def _heuristic_actions(self, given: Any) -> Array:
+        """Writes the heuristic's choices over the given actions, and returns those to play."""
         masks = self.get_avail_actions()
         chosen = [
             self._heuristic.action(agent, self.agents, self.enemies, mask)
@@ -340,7 +349,11 @@ class StarCraft2Env(Switches, MultiAgentEnv):
         if isinstance(given, MutableSequence) or hasattr(given, "tolist"):
             for agent, action in enumerate(chosen):
                 given[agent] = action
-        return np.array(chosen)
+        played = [
+            within_reach(action, agent, self.agents, self.enemies, self.unit_shoot_range(agent))
+            for agent, action in enumerate(chosen)
+        ]
+        return np.array(played)
 
     def _report_crash(self) -> tuple[float, bool, dict[str, Any]]:
         """Reports a time-out at the last valid step, so that a trainer bootstraps from it.
@@ -392,8 +405,8 @@ class StarCraft2Env(Switches, MultiAgentEnv):
     def _enter(self, step: Step) -> None:
         self._step = step
         allies, enemies = read_sides(self._env.spec, step.state)
-        self.agents = read_units(allies, 1, 1, self.agents)
-        self.enemies = read_units(enemies, 2, 1 + self.n_agents, self.enemies)
+        self.agents = read_units(allies, ALLY, 1, self.agents)
+        self.enemies = read_units(enemies, ENEMY, 1 + self.n_agents, self.enemies)
 
     def _current(self) -> Step:
         if self._step is None:

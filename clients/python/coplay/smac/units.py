@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from coplay.battles.state import Side
-from coplay.battles.units import NAMES, TYPES, UnitName, UnitType
+from coplay.battles.units import STOCK_TYPES, TYPES, UnitName, UnitType, name_of
+
+ALLY, ENEMY = 1, 2
+"""The game's numbers for the two players."""
 
 
 class Point(NamedTuple):
@@ -29,7 +32,7 @@ class Unit:
 
     @property
     def figures(self) -> UnitType:
-        return TYPES[self.name]
+        return (STOCK_TYPES if self.owner == ENEMY else TYPES)[self.name]
 
     @property
     def unit_type(self) -> int:
@@ -62,14 +65,14 @@ def read_units(side: Side, owner: int, first_tag: int, before: Units) -> Units:
             last = before[place]
             units[place] = Unit(last.name, last.tag, owner, last.pos, 0.0, 0.0, 0.0, 0.0)
             continue
-        name = NAMES[side.types[0, place]]
+        name = name_of(side.types[0, place])
         readiness = float(side.cooldown[0, place])
         units[place] = Unit(
             name=name,
             tag=first_tag + place,
             owner=owner,
-            pos=Point(*side.places[0, place].tolist()),
-            # The state has shares as float32, and rounding gives whole points back exactly.
+            # The state has shares as float32. Rounding gives whole cells and points back exactly.
+            pos=Point(*side.places[0, place].round(5).tolist()),
             health=max(round(float(side.health[0, place]), 4), 1e-4),
             shield=round(float(side.shield[0, place]), 4),
             weapon_cooldown=0.0 if TYPES[name].healing else readiness,
