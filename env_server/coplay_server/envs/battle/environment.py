@@ -119,6 +119,7 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
     def render(self, row: int, size: int) -> Image:
         scene = picture.Scene(
             names=[name_of(kind) for kind in self.types[row]],
+            figures=[NUMBERED[kind] for kind in self.types[row]],
             allies=self.allies,
             units=self.units[row],
             struck=self.memory["struck"][row],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL.Image import Image
 
-from coplay.battles.units import BEAMS, BURST, MAP_SIZE, MISSILE, TYPES, UnitName, UnitType
+from coplay.battles.units import BEAMS, BURST, MAP_SIZE, MISSILE, UnitName, UnitType
 from coplay.tensors import Array
 from coplay_server.envs.battle.engine.weapons import BEAM_HALF_LENGTH, BURST_RADIUS
 from coplay_server.envs.canvas import Canvas, Key
@@ -45,6 +45,7 @@ class Shot(NamedTuple):
 
 class Scene(NamedTuple):
     names: Sequence[UnitName]
+    figures: Sequence[UnitType]
     allies: int
     units: Array
     struck: Array
@@ -66,18 +67,18 @@ def draw(scene: Scene, steps: int, size: int) -> Image:
     _draw_ground(canvas, scene)
     for unit in np.flatnonzero(~lives).tolist():
         x, y = places[unit]
-        canvas.disc(x, y, TYPES[scene.names[unit]].radius, (*scene.colour(unit), 45))
+        canvas.disc(x, y, scene.figures[unit].radius, (*scene.colour(unit), 45))
     _draw_attacks(canvas, scene, places)
-    living = sorted(np.flatnonzero(lives).tolist(), key=lambda n: _is_high(TYPES[scene.names[n]]))
+    living = sorted(np.flatnonzero(lives).tolist(), key=lambda n: _is_high(scene.figures[n]))
     for unit in living:
-        (x, y), its = places[unit], TYPES[scene.names[unit]]
+        (x, y), its = places[unit], scene.figures[unit]
         canvas.disc(x, y, its.radius, (*scene.colour(unit), 170 if _is_high(its) else 255))
         canvas.letter(x, y, 1.3 * its.radius, _MARKS[scene.names[unit]])
     for unit in living:
         _draw_vitals(canvas, scene, unit, places[unit])
     if size >= _NUMBERED_SIZE:
         for unit in living:
-            (x, y), radius = places[unit], TYPES[scene.names[unit]].radius
+            (x, y), radius = places[unit], scene.figures[unit].radius
             number = unit if unit < scene.allies else unit - scene.allies
             canvas.letter(x + radius + 0.05, y - radius, 0.42, str(number), _NUMBER)
     _draw_missiles(canvas, scene)
@@ -102,7 +103,7 @@ def _draw_ground(canvas: Canvas, scene: Scene) -> None:
 def _draw_attacks(canvas: Canvas, scene: Scene, places: Array) -> None:
     """Draws a line to each target of the last step, and the area of any splash."""
     for unit in np.flatnonzero(scene.struck >= 0).tolist():
-        its, source, target = TYPES[scene.names[unit]], places[unit], places[scene.struck[unit]]
+        its, source, target = scene.figures[unit], places[unit], places[scene.struck[unit]]
         canvas.line(source, target, 0.07, (*(_HEALTH if its.healing else scene.colour(unit)), 190))
         if its.delivery == BURST:
             canvas.disc(source[0], source[1], BURST_RADIUS, (*_SPLASH, 80))
@@ -114,14 +115,14 @@ def _draw_attacks(canvas: Canvas, scene: Scene, places: Array) -> None:
 
 def _draw_missiles(canvas: Canvas, scene: Scene) -> None:
     for shot in scene.shots:
-        if TYPES[scene.names[shot.attacker]].delivery == MISSILE:
+        if scene.figures[shot.attacker].delivery == MISSILE:
             x, y = shot.x - MAP_SIZE / 2, shot.y - MAP_SIZE / 2
             canvas.disc(x, y, 0.2, _MISSING)
             canvas.disc(x, y, 0.11, scene.colour(shot.attacker))
 
 
 def _draw_vitals(canvas: Canvas, scene: Scene, unit: int, place: Array) -> None:
-    (x, y), its, state = place, TYPES[scene.names[unit]], scene.units[unit]
+    (x, y), its, state = place, scene.figures[unit], scene.units[unit]
     left, bottom, length = x - 0.9 * its.radius, y + 0.75 * its.radius, 1.8 * its.radius
     canvas.box(left, bottom, length, 0.13, _MISSING)
     canvas.box(left, bottom, length * min(state["health"] / its.max_health, 1), 0.13, _HEALTH)
@@ -134,7 +135,7 @@ def _legend(scene: Scene) -> list[Key]:
     """Lists the types of this battle, and the other marks that it can have."""
     names = sorted(set(scene.names))
     keys = [Key(name.replace("_", " "), _NEUTRAL, _MARKS[name]) for name in names]
-    deliveries = {TYPES[name].delivery for name in names}
+    deliveries = {its.delivery for its in scene.figures}
     if MISSILE in deliveries:
         keys.append(Key("missile", _MISSING, scale=0.5))
     if deliveries & {BURST, BEAMS}:
