@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coplay import snapshots
-from support import ROOT, SAMPLE, SIMULATED, TWO_SIDED, assert_same_step
+from golden import GAMES, GOLDEN, golden_figures
+from support import SAMPLE, TWO_SIDED, assert_same_step
 
 NAMES = [*SAMPLE, "battle-2s3z", "battle-corridor", "battle-zerg_5_vs_5"]
 games = st.sampled_from([*TWO_SIDED, *((name, {}) for name in NAMES)])
@@ -104,26 +105,9 @@ def test_reseeding_equals_creating(client, name, options):
         np.testing.assert_equal(used.sample_actions(), new.sample_actions())
 
 
-def golden_figures(client, name, options):
-    """Returns weighted sums along a trajectory. Rounding elsewhere hardly moves them."""
-    with client.make(name, 16, 0, **options) as env:
-        env.reset()
-        sums = np.zeros(3)
-        for t in range(60):
-            actions = env.sample_actions()
-            wave = np.sin(t + np.arange(actions.size)).reshape(actions.shape)
-            if not env.spec.masked:
-                actions = wave if env.spec.action_size else (wave > 0).astype(int)
-            step = env.step(actions)
-            for i, array in enumerate((step.observation, step.state, step.reward)):
-                sums[i] += array.ravel() @ (2 + np.cos(t + np.arange(array.size)))
-        name += " with two sides" if env.spec.opposing_teams else ""
-        return f"{name} version {env.spec.version}", sums.round(4).tolist()
-
-
-@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in SIMULATED), *TWO_SIDED])
+@pytest.mark.parametrize(("name", "options"), GAMES)
 def test_dynamics_change_only_with_the_version(client, name, options):
-    golden = json.loads((ROOT / "tests/data/golden.json").read_text())
+    golden = json.loads(GOLDEN.read_text())
     key, figures = golden_figures(client, name, options)
     assert key in golden, f"add {json.dumps({key: figures})} to tests/data/golden.json"
     assert figures == pytest.approx(golden[key], abs=0.02), "raise the environment's version"
