@@ -48,7 +48,7 @@ def evaluate(
     with connect(config, servers, credentials, timeout) as client:
         config, algorithm = playing.prepare(chosen, config, client)
         terminal.console.print(f"Playing the policy from step {chosen.steps:,}")
-        caveats = chosen.caveats(algorithm.spec)
+        caveats = chosen.caveats(algorithm.spec, client)
         for caveat in caveats:
             terminal.console.print(f"warning: {caveat}")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import coplay
 from coplay import plugins
-from coplay.errors import PreconditionError, naming
+from coplay.errors import InvalidArgumentError, NotFoundError, PreconditionError, naming
 from coplay.specs import Part
 from coplay.teams import TeamView
 from coplay_learner.algorithms import is_outside
@@ -21,6 +21,7 @@ from coplay_learner.runs import archives, migration, provenance
 from coplay_learner.runs.folder import RunFolder
 from coplay_learner.runs.formats import PolicyState
 from coplay_learner.runs.kept import Choice
+from coplay_learner.runs.provenance import EnvironmentCode
 from coplay_learner.teams.players import TeamPolicy
 
 _log = logging.getLogger(__name__)
@@ -156,23 +157,55 @@ class ChosenPolicy(NamedTuple):
     weights_digest: str
     algorithm_digest: str | None
     switches: list[str]
+    environments: tuple[EnvironmentCode, ...]
+    """It was trained on these. Only a curriculum's meta-model has several."""
 
-    def caveats(self, spec: coplay.Spec) -> list[str]:
-        """Lists the ways in which playing it on `spec` now is not what it was trained for."""
+    def caveats(self, spec: coplay.Spec, client: coplay.Client | None = None) -> list[str]:
+        """Lists the ways in which playing it on `spec` now is not what it was trained for.
+
+        With a client, it also tells of changes to the other environments that it was trained on.
+        """
         trained_on = self.policy.spec
         changes = []
         # One team can play without the code of the others, which then may not be imported.
         if all(map(self.run_config.may_import, self.run_config.outside_players().values())):
             digest_now = provenance.algorithm_digest(self.run_config)
             changes.append(provenance.algorithm_change(self.algorithm_digest, digest_now))
-        if spec.name == trained_on.name:
-            then, now = map(provenance.EnvironmentCode.of, (trained_on, spec))
-            changes.append(then.change(now))
+        for then in self.environments:
+            now = spec if then.name == spec.name else _described(then.name, client)
+            if now is not None:
+                changes.append(then.change(EnvironmentCode.of(now)))
         caveats = [f"{change} since this policy was trained" for change in changes if change]
         caveats += [f"the run switched code while it trained: {switch}" for switch in self.switches]
         if _observed_parts(spec).isdisjoint(_observed_parts(trained_on)):
             caveats.append("the policy was trained with other counts of entities than it now sees")
         return caveats
+
+
+def _described(name: str, client: coplay.Client | None) -> coplay.Spec | None:
+    """Returns an environment's present spec, unless the server lacks it or it needs options."""
+    with contextlib.suppress(InvalidArgumentError, NotFoundError):
+        return client.describe(name) if client else None
+    return None
+
+
+def _environments(
+    run: RunFolder, config: RunConfig, stage: int, spec: coplay.Spec
+) -> tuple[EnvironmentCode, ...]:
+    """Returns the environments that a stage with this spec played.
+
+    A meta stage's spec is that of no environment: its version is the sum of its tasks'. Those are
+    the stages before it, unless the run has switched code since them, which it reports anyway.
+    """
+    listed = config.curriculum.stages
+    known_by = run.provenance() if listed and config.curriculum.method == "meta" else None
+    if known_by is not None:
+        sources = len(known_by.environments) - 2 if listed == "auto" else len(listed)
+        if stage == sources:
+            tasks = [task for task in known_by.environments[:stage] if task]
+            is_current = sum(task.version for task in tasks) == spec.version
+            return tuple(dict.fromkeys(tasks)) if is_current else ()
+    return (EnvironmentCode.of(spec),)
 
 
 def _observed_parts(spec: coplay.Spec) -> set[tuple[Part, ...]]:
@@ -188,17 +221,19 @@ def choose_policy(run: RunFolder, choice: Choice, named: Iterable[str] = ()) -> 
     switches: list[str] = []
     if run.policies.entries():
         entry, stored = run.policies.read(choice)
-        steps, weights_digest = entry.steps, entry.weights_digest
+        steps, stage, weights_digest = entry.steps, entry.stage, entry.weights_digest
         code_digest, switches = entry.algorithm_digest, entry.switches
     else:
         steps, checkpoint = run.checkpoints.choose(choice)
         with loading_into(config):
             stored = migration.policy_in(checkpoint, config)
+        stage = len(migration.stage_specs(checkpoint)) - 1
         weights_digest = archives.digest(migration.stored_weights(checkpoint))
     # A stage of a curriculum may have had settings of its own.
     own = config.changed({"algorithm": stored["options"], "env.num_envs": stored["num_envs"]})
     policy = SavedPolicy.of(own, stored)
-    return ChosenPolicy(policy, config, steps, weights_digest, code_digest, switches)
+    played = _environments(run, config, stage, policy.spec)
+    return ChosenPolicy(policy, config, steps, weights_digest, code_digest, switches, played)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,11 @@ from coplay_learner.nn.layouts import common, observation_layout, state_layout, 
 
 
 def padded_spec(specs: Sequence[Spec]) -> Spec:
-    """Returns the smallest spec that has room for each of these."""
+    """Returns the smallest spec that has room for each of these.
+
+    Its version is the sum of theirs, so that it changes with any of them. It can be compared only
+    with that of the same mixture.
+    """
     largest = max(specs, key=lambda spec: spec.num_agents)
     observation = widest(map(observation_layout, specs))
     state = widest(map(state_layout, specs))

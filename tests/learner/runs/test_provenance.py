@@ -76,6 +76,41 @@ def test_a_resume_on_a_new_version_records_the_switch(client, newer, command, tm
     ]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("switched", [False, True])
+def test_a_meta_model_is_held_to_the_versions_of_its_tasks(
+    client, server, newer, command, tmp_path, switched
+):
+    folder = tmp_path / "run"
+    curriculum = {"stages": [{}, {}, {}], "method": "meta", "set": {"steps": 8}}
+    settings = PROBE | {"curriculum": curriculum}
+
+    def is_in(stage):
+        return lambda: (
+            (folder / "metrics.jsonl").exists()
+            and any(row["stage"] == stage for row in RunFolder(folder).rows())
+        )
+
+    if switched:
+        train(client, folder, None, settings, should_stop=is_in(1))
+    train(
+        newer if switched else client, folder, None, settings, resume=switched, should_stop=is_in(3)
+    )
+    assert RunFolder(folder).policies.find("latest").stage == 3
+
+    def changes(address):
+        report = json.loads(command("eval", folder, "--server", address)[1])
+        return [text for text in report.get("warnings", []) if "since this policy" in text]
+
+    if switched:
+        assert changes(newer.address) == []
+    else:
+        assert changes(server.address) == []
+        assert changes(newer.address) == [
+            "probe has gone from version 1 to 2 since this policy was trained"
+        ]
+
+
 def test_a_finished_run_stays_as_it_is_on_a_new_version(client, newer, tmp_path, caplog):
     summary = train(client, tmp_path, None, PROBE)
     assert train(newer, tmp_path, None, PROBE, resume=True) == summary

@@ -5,6 +5,7 @@ documented files, so they hold however the learner is arranged inside.
 """
 
 import json
+import re
 import shutil
 import sys
 import zipfile
@@ -111,6 +112,10 @@ def test_a_run_plays_and_is_evaluated_as_it_was(run, host, name):
     now = json.loads(run("eval", f"runs/{name}", *naming_code(name)))
     was = read(f"runs/{name}.json")["evaluation"]
     was.pop("warnings", None)
+    # Only the battles have changed, and that is said whichever of them a policy now plays.
+    changes = [text for text in now.get("warnings", []) if "has gone from version" in text]
+    assert bool(changes) == (not repeats(name))
+    assert all(re.match(r"battle-\w+ has gone from version 2 to ", text) for text in changes)
     assert now.keys() >= was.keys()
     if repeats(name):
         assert {key: now[key] for key in was} == pytest.approx(was, **CLOSE)
