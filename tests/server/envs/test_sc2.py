@@ -253,6 +253,7 @@ def test_on_the_same_units_both_engines_give_the_same_steps(game, scenario, opti
 @pytest.mark.slow
 @pytest.mark.parametrize("failure", ["crash", "hang"])
 def test_a_failed_game_is_lost_and_restarted_while_the_other_goes_on(game, failure):
+    (game.root / "orderly").touch()  # Every episode then starts in the same state.
     with game.client.make("sc2-3m", 2, step_seconds=3) as env:
         first = env.reset()
         (game.root / failure).touch()
