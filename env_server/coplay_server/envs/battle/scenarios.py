@@ -68,7 +68,7 @@ SMAC_MAPS = {
         {"stalker": 2},
         {"spine_crawler": 1},
         300,
-        Stage("pentagon", [[11.12, 10.34], [16.98, 10.37]], [[13.92, 20.04]], "none"),
+        Stage("pentagon", [[11.12, 10.34], [16.98, 10.37]], [[14, 20]], "none"),
     ),
     "6h_vs_8z": SmacMap(
         {"hydralisk": 6},

@@ -135,7 +135,7 @@ def test_units_do_not_pass_through_each_other_and_rear_ranks_go_round():
         ("marine", 4, 1, 0, 5),  # A wind-up of 0.8 loops.
         ("zergling", 1, 3, 0, 4),  # 2.67 loops.
         ("zealot", 1.1, 0, 0, 7),
-        ("zealot", 1.1, 5, 7, 14),  # The second strike comes 4.48 loops later.
+        ("zealot", 1.1, 4, 7, 14),  # The second strike comes 4 loops later.
         ("marauder", 4, 4, 0, 19),  # 4 cells at 1.25 a loop.
         ("stalker", 4, 3 + 4, 0, 17),  # 2.67 loops, then 4 cells at 1.17 a loop.
         ("hydralisk", 4, 4 + 2, 0, 11),  # 3.33 loops, then 4 cells at 2.5 a loop.

@@ -1,5 +1,6 @@
 """Where and how units start, and how the enemies are listed, against the game's recordings."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -27,6 +28,9 @@ STALKERS, ZEALOTS = (
     [(9, 16), (9, 14.8115)],
     [(9.9414, 15.5054), (9.7517, 16.7517), (8.248, 16.7517)],
 )
+THREE_STALKERS = [(9, 14.8115), (9, 16), (10.1885, 16)]
+FIVE_ZEALOTS = [(7.5, 16.5), (8, 15.5), (8.5, 17), (9, 18), (9.5, 17)]
+GRID = [(9 + 0.75 * x, 16 + 0.75 * y) for x in range(-2, 3) for y in range(-2, 3)]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +39,10 @@ STALKERS, ZEALOTS = (
         ("3m", sorted(MARINES[:3])),
         ("8m", sorted(MARINES)),
         ("2s3z", sorted(STALKERS) + sorted(ZEALOTS)),
-        ("MMM2", [(8.169, 15.033), (8.169, 16.966)]),  # The marauders.
+        ("MMM2", [(7.875, 14.875), (8.169, 16.966)]),  # The marauders.
+        ("3s5z", THREE_STALKERS + FIVE_ZEALOTS),
+        ("1c3s5z", [(9, 16), *THREE_STALKERS, *FIVE_ZEALOTS]),
+        ("25m", sorted(MARINES[1:5] + [spot for spot in GRID if math.dist(spot, (9, 16)) != 0.75])),
     ],
 )
 def test_agents_start_at_the_recorded_places(scenario, recorded):
@@ -53,10 +60,10 @@ def test_marching_enemies_have_walked_one_loop_at_the_first_observation():
 
 @pytest.mark.parametrize(
     ("start", "expected"),
-    [([0.5, 16], (2.375, 16)), ([9, 31.5], (9, 29.625)), ([0, 0], (2.375, 2.375))],
+    [([0.5, 16], (2.3125, 16)), ([9, 31.5], (9, 29.6875)), ([0, 0], (2.3125, 2.3125))],
 )
 def test_a_start_on_the_margin_moves_to_the_nearest_playable_spot(start, expected):
-    """That is on the first ring, of the marine's radius, round the nearest point of 2..30."""
+    """A marine comes within 0.375 - 1/16 of the edges at 2 and 30, as corridor's zerglings do."""
     env = arena({"marine": 1}, {"marine": 1}, ally_start=[start])
     assert place_of(env, 0) == pytest.approx(expected, abs=2e-3)
 

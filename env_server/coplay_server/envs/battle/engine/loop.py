@@ -6,7 +6,14 @@ import numpy as np
 
 from coplay.battles.units import BEAMS
 from coplay.tensors import Array
-from coplay_server.envs.battle.engine import collisions, fighters, motion, steering, targeting, weapons
+from coplay_server.envs.battle.engine import (
+    collisions,
+    fighters,
+    motion,
+    steering,
+    targeting,
+    weapons,
+)
 from coplay_server.envs.battle.engine.fighters import (
     FIGHTER,
     IDLE,

@@ -10,6 +10,7 @@ from coplay_server.envs.battle.engine.steering import steer
 from coplay_server.envs.battle.engine.terrain import Terrain, waypoint
 from coplay_server.envs.kernels import inlined
 
+
 @inlined
 def within(me: Any, other: Any, gap: float) -> bool:
     """Says whether two units' edges are at most `gap` apart."""

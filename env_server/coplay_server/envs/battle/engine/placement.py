@@ -1,7 +1,6 @@
 """Puts new units on free ground around their start points, as the game does."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,22 @@ from coplay_server.envs.battle.engine.terrain import fits, is_clear, is_wall
 from coplay_server.envs.kernels import inlined, kernel, uniform
 
 
-def _spots() -> Iterator[tuple[int, int]]:
-    """Yields the spots that the game tries round a start point, in units of the unit's radius.
+def _spots() -> list[tuple[int, int]]:
+    """Returns the spots that the game tries round a start point, in units of the unit's radius.
 
-    They lie on square rings. Each spot of a ring's south side is followed by its three quarter
-    turns. The middles of the sides come first, then every second spot, and the corners last.
+    They come nearest first. Each spot in the south-east is followed by its three quarter turns.
     """
-    yield 0, 0
-    for ring in range(1, 41):
-        between = [spot for along in range(2, ring, 2) for spot in ((along, -ring), (ring, -along))]
-        for x, y in [(0, -ring), *between, (ring, -ring)]:
-            yield from ((x, y), (-y, x), (-x, -y), (y, -x))
+    quarter = [(east, south) for east in range(41) for south in range(1, 41)]
+    quarter.sort(key=lambda spot: (spot[0] ** 2 + spot[1] ** 2, spot[0]))
+    turns = [turn for x, y in quarter for turn in ((x, -y), (y, x), (-x, y), (-y, -x))]
+    return [(0, 0), *turns]
 
 
-SPOTS = np.array(list(_spots()), np.float64)
+SPOTS = np.array(_spots(), np.float64)
+_NEAR_SPOTS = 9
+"""A unit that is tried on one of this many first spots is pushed out of those who are there."""
+_WEDGE = 3
+"""If it stays wedged between this many units, the remaining spots are tried without a push."""
 _GRAIN = 2.0**-12
 """The game's places are multiples of this. It decides ties in the order of the agents."""
 _GAP = 4 * _GRAIN
@@ -34,30 +35,68 @@ _GAP = 4 * _GRAIN
 
 
 @inlined
-def _pushed_out(
-    units: Array, types: Array, by_type: Array, row: int, first: int, index: int, x: float, y: float
-) -> tuple[bool, float, float]:
-    """Pushes a new unit at this point out of each one from `first` up to it, the newest first.
-
-    Returns whether that has freed it, and where it is then.
-    """
-    its = by_type[types[row, index]]
-    for is_check in (False, True):
-        for earlier in range(index - 1, first - 1, -1):
-            other, theirs = units[row, earlier], by_type[types[row, earlier]]
-            dx, dy, touching = x - other.x, y - other.y, its.radius + theirs.radius - GIVE
-            if dx * dx + dy * dy < touching * touching and its.body & theirs.body:
-                distance = math.sqrt(dx * dx + dy * dy)
-                if is_check or distance < _GAP:
-                    return False, x, y
+def _meet_others(
+    units: Array, types: Array, by_type: Array, me: Any, its: Any, is_pushed: bool
+) -> int:
+    """Counts the units that a new one overlaps, the newest first, and may push it out of each."""
+    count = 0
+    for index in range(len(units) - 1, -1, -1):
+        other, theirs = units[index], by_type[types[index]]
+        dx, dy = np.float64(me.x) - other.x, np.float64(me.y) - other.y
+        touching = its.radius + theirs.radius - GIVE
+        if dx * dx + dy * dy < touching * touching and its.body & theirs.body:
+            count += 1
+            distance = math.sqrt(dx * dx + dy * dy)
+            if is_pushed and distance > _GAP:
                 scale = (touching + _GAP) / distance
-                x, y = other.x + scale * dx, other.y + scale * dy
-    return True, round(x / _GRAIN) * _GRAIN, round(y / _GRAIN) * _GRAIN
+                me.x, me.y = other.x + scale * dx, other.y + scale * dy
+    return count
 
 
 @inlined
-def _playable(coordinate: float) -> float:
-    return min(max(coordinate, MARGIN + _GAP), MAP_SIZE - MARGIN - _GAP)
+def _playable(coordinate: float, clearance: float) -> float:
+    return min(max(coordinate, MARGIN + clearance), MAP_SIZE - MARGIN - clearance)
+
+
+@inlined
+def _find_spot(
+    others: Array,
+    other_types: Array,
+    by_type: Array,
+    me: Any,
+    its: Any,
+    walls: Array,
+    spots: Array,
+    pitch: tuple[float, float],
+) -> None:
+    """Moves a new unit to the first spot that is free, or becomes so by a push of under a radius.
+
+    If there is none, it stays at its start point.
+    """
+    layer = FLIERS if its.flies else WALKERS  # Not even a colossus starts on a cliff.
+    start = on_map(me.x), on_map(me.y)
+    if is_wall(walls, WALKERS, start[0], start[1]):
+        start = _playable(start[0], its.clearance), _playable(start[1], its.clearance)
+    is_wedged = False
+    for spot in range(len(spots)):
+        x, y = start[0] + pitch[0] * spots[spot, 0], start[1] + pitch[1] * spots[spot, 1]
+        me.x, me.y = x, y
+        met = _meet_others(others, other_types, by_type, me, its, False)
+        if met and spot < _NEAR_SPOTS and not is_wedged:
+            _meet_others(others, other_types, by_type, me, its, True)
+        if not fits(walls, layer, me.x, me.y, its.clearance - _GRAIN):
+            me.x, me.y = _playable(me.x, its.clearance), _playable(me.y, its.clearance)
+        me.x, me.y = round(me.x / _GRAIN) * _GRAIN, round(me.y / _GRAIN) * _GRAIN
+        if (me.x - x) ** 2 + (me.y - y) ** 2 > its.radius**2:
+            continue
+        place = np.float64(me.x), np.float64(me.y)
+        if _meet_others(others, other_types, by_type, me, its, False):
+            is_wedged |= met >= _WEDGE
+        elif fits(walls, layer, place[0], place[1], its.clearance - _GRAIN) and is_clear(
+            walls, layer, start, place, 0.0
+        ):
+            return
+    me.x, me.y = start
 
 
 @inlined
@@ -79,36 +118,21 @@ def place(
     flips: tuple[bool, bool],
     apart: bool,
 ) -> None:
-    """Moves each unit in turn from its start point to the nearest free spot that it can see.
+    """Moves each unit in turn from its start point to a free spot near it that it can see.
 
-    A spot counts as free if the units that are there push it by no more than its radius. If none
-    is, it stays at the point. A point on a closed margin is first moved into the playable area. The
-    enemies try the spots in a mirror image of the allies' order, if `flips` says so for x or y.
-    With `apart`, they ignore the allies, who would otherwise have the first pick of the spots.
+    A point on a closed margin is first moved into the playable area. The enemies try the spots in
+    a mirror image of the allies' order, if `flips` says so for x or y. With `apart`, they ignore
+    the allies, who would otherwise have the first pick of the spots.
     """
     for row in rows:
         for index in range(units.shape[1]):
-            unit, its = units[row, index], by_type[types[row, index]]
-            start = on_map(unit.x), on_map(unit.y)
-            if is_wall(walls, WALKERS, start[0], start[1]):
-                start = _playable(start[0]), _playable(start[1])
-            unit.x, unit.y = start
-            layer = FLIERS if its.flies else WALKERS  # Not even a colossus starts on a cliff.
-            first = allies if apart and index >= allies else 0
-            pitch_x = (-1 if flips[0] and index >= allies else 1) * its.radius
-            pitch_y = (-1 if flips[1] and index >= allies else 1) * its.radius
-            for spot in range(len(spots)):
-                spot_x = start[0] + pitch_x * spots[spot, 0]
-                spot_y = start[1] + pitch_y * spots[spot, 1]
-                free, x, y = _pushed_out(units, types, by_type, row, first, index, spot_x, spot_y)
-                if (
-                    free
-                    and (x - spot_x) ** 2 + (y - spot_y) ** 2 <= its.radius**2
-                    and fits(walls, layer, x, y, its.clearance)
-                    and is_clear(walls, layer, start, (x, y), 0.0)
-                ):
-                    unit.x, unit.y = x, y
-                    break
+            its, is_enemy = by_type[types[row, index]], index >= allies
+            pitch_x = -its.radius if flips[0] and is_enemy else its.radius
+            pitch_y = -its.radius if flips[1] and is_enemy else its.radius
+            first = allies if apart and is_enemy else 0
+            others, their_types = units[row, first:index], types[row, first:index]
+            me = units[row, index]
+            _find_spot(others, their_types, by_type, me, its, walls, spots, (pitch_x, pitch_y))
 
 
 @kernel
