@@ -96,15 +96,15 @@ def main() -> None:
         parser.error(f"{folder} is not a folder")
     if "replays" in parts:
         write(out / "replays.csv", replays(folder, arguments.seed))
-    torch.set_num_threads(1)
-    with coplay.connect(timeout=600) as client:
-        if "random" in parts:
+    if "random" in parts:
+        with coplay.connect(timeout=600) as client:
             write(out / "random.csv", random_beside_logs(client))
-        if "policies" in parts:
-            write(
-                out / "policies.csv", policies(client, folder, arguments.episodes, arguments.seed)
-            )
-            print_gaps(read_table(out / "policies.csv"))
+    if "policies" in parts:
+        torch.set_num_threads(1)
+        with coplay.connect(timeout=600) as client:
+            scores = policies(client, folder, arguments.episodes, arguments.seed)
+            write(out / "policies.csv", scores)
+        print_gaps(read_table(out / "policies.csv"))
 
 
 if __name__ == "__main__":
