@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from coplay.battles.units import MAP_SIZE, MARGIN
 from coplay.tensors import Array
 from coplay_server.envs.battle.engine.fighters import FLIERS, GIVE, WALKERS, on_map
-from coplay_server.envs.battle.engine.terrain import fits, is_clear, is_wall
+from coplay_server.envs.battle.engine.terrain import fits, is_clear, is_wall, playable
 from coplay_server.envs.kernels import inlined, kernel, uniform
 
 
@@ -54,11 +53,6 @@ def _meet_others(
 
 
 @inlined
-def _playable(coordinate: float, clearance: float) -> float:
-    return min(max(coordinate, MARGIN + clearance), MAP_SIZE - MARGIN - clearance)
-
-
-@inlined
 def _find_spot(
     others: Array,
     other_types: Array,
@@ -76,7 +70,7 @@ def _find_spot(
     layer = FLIERS if its.flies else WALKERS  # Not even a colossus starts on a cliff.
     start = on_map(me.x), on_map(me.y)
     if is_wall(walls, WALKERS, start[0], start[1]):
-        start = _playable(start[0], its.clearance), _playable(start[1], its.clearance)
+        start = playable(start[0], its.clearance), playable(start[1], its.clearance)
     is_wedged = False
     for spot in range(len(spots)):
         x, y = start[0] + pitch[0] * spots[spot, 0], start[1] + pitch[1] * spots[spot, 1]
@@ -85,7 +79,7 @@ def _find_spot(
         if met and spot < _NEAR_SPOTS and not is_wedged:
             _meet_others(others, other_types, by_type, me, its, True)
         if not fits(walls, layer, me.x, me.y, its.clearance - _GRAIN):
-            me.x, me.y = _playable(me.x, its.clearance), _playable(me.y, its.clearance)
+            me.x, me.y = playable(me.x, its.clearance), playable(me.y, its.clearance)
         me.x, me.y = round(me.x / _GRAIN) * _GRAIN, round(me.y / _GRAIN) * _GRAIN
         if (me.x - x) ** 2 + (me.y - y) ** 2 > its.radius**2:
             continue

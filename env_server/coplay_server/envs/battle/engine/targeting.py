@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from coplay.battles.units import BEAMS, LOOPS_A_SECOND, MAP_SIZE, MARGIN, TWO_STRIKES
+from coplay.battles.units import BEAMS, LOOPS_A_SECOND, MAP_SIZE, TWO_STRIKES
 from coplay.tensors import Array
 from coplay_server.envs.battle.engine.fighters import RETURN, SWARM
 from coplay_server.envs.battle.engine.motion import within
+from coplay_server.envs.battle.engine.terrain import playable
 from coplay_server.envs.battle.rules.orders import affects
 from coplay_server.envs.battle.rules.records import ATTACK, ATTACK_MOVE, HEAL, MOVE, NO_ORDER, STOP
 from coplay_server.envs.kernels import inlined, unsigned
@@ -188,17 +189,12 @@ def _is_distractible(team: Array, me: Any) -> bool:
 
 
 @inlined
-def _clear_of_edge(coordinate: float, radius: float) -> float:
-    return min(max(coordinate, MARGIN + radius), MAP_SIZE - MARGIN - radius)
-
-
-@inlined
 def _flee(me: Any, foe: Any) -> None:
     dx, dy = me.x - foe.x, me.y - foe.y
     scale = FLEE_RANGE / max(math.sqrt(dx * dx + dy * dy), 1e-3)
     me.order = MOVE
-    me.goal_x = _clear_of_edge(me.x + scale * dx, me.inner_radius)
-    me.goal_y = _clear_of_edge(me.y + scale * dy, me.inner_radius)
+    me.goal_x = playable(me.x + scale * dx, me.inner_radius)
+    me.goal_y = playable(me.y + scale * dy, me.inner_radius)
 
 
 @inlined

@@ -54,6 +54,12 @@ def prepare(walkable: Array, climbable: Array) -> Terrain:
 
 
 @inlined
+def playable(coordinate: float, clearance: float) -> float:
+    """Returns the nearest x or y that is at least `clearance` inside the playable area."""
+    return min(max(coordinate, MARGIN + clearance), MAP_SIZE - MARGIN - clearance)
+
+
+@inlined
 def is_wall(walls: Array, layer: int, x: float, y: float) -> bool:
     if not (0 <= x < MAP_SIZE and 0 <= y < MAP_SIZE):
         return True
