@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
-from coplay.errors import InvalidArgumentError
-from coplay_learner.cli.shared import SetOption, connect
+from coplay_learner.cli.shared import SetOption, connect, require_changeable
 
 _CHANGEABLE = ("env", "eval", "seed", "device", "threads")
 
@@ -50,10 +49,7 @@ def import_agent(
 
     changes = sources.parse_assignments(assignments or [])
     for key in changes:
-        if key.partition(".")[0] not in _CHANGEABLE:
-            raise InvalidArgumentError(
-                f"an import cannot change {key!r}, only {', '.join(_CHANGEABLE)}"
-            )
+        require_changeable(key, _CHANGEABLE, "an import")
     # As in the other commands, a flag wins over a --set of the same key.
     flags = {"env.name": env, "algorithm.name": source.value}
     config = parse_config(sources.override({}, changes | flags))

@@ -39,10 +39,13 @@ def check_changes_for_playing(changes: dict[str, Any], config: "RunConfig") -> N
             and config.algorithm.get(key.removeprefix("algorithm.")) == value
         ):
             continue
-        if key.partition(".")[0] not in _CHANGEABLE:
-            raise InvalidArgumentError(
-                f"evaluation cannot change {key!r}, only {', '.join(_CHANGEABLE)}"
-            )
+        require_changeable(key, _CHANGEABLE, "evaluation")
+
+
+def require_changeable(key: str, changeable: tuple[str, ...], command: str) -> None:
+    """Refuses the key of a `--set` unless it is one of `changeable`, or within one of those."""
+    if key.partition(".")[0] not in changeable:
+        raise InvalidArgumentError(f"{command} cannot change {key!r}, only {', '.join(changeable)}")
 
 
 def connect(
