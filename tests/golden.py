@@ -10,10 +10,10 @@ import sys
 import numpy as np
 
 import coplay
-from support import ROOT, SIMULATED, TWO_SIDED
+from support import ROOT, SIMULATED, TWO_SIDED, VIEWED
 
 GOLDEN = ROOT / "tests/data/golden.json"
-GAMES = [*((name, {}) for name in SIMULATED), *TWO_SIDED]
+GAMES = [*((name, {}) for name in SIMULATED), *TWO_SIDED, *VIEWED]
 
 
 def golden_figures(client, name, options):
@@ -30,6 +30,7 @@ def golden_figures(client, name, options):
             for i, array in enumerate((step.observation, step.state, step.reward)):
                 sums[i] += array.ravel() @ (2 + np.cos(t + np.arange(array.size)))
         name += " with two sides" if env.spec.opposing_teams else ""
+        name += " as entities" if options.get("observation") == "entities" else ""
         return f"{name} version {env.spec.version}", sums.round(4).tolist()
 
 

@@ -35,6 +35,11 @@ TWO_SIDED = [
     ("battle-zerg_10_vs_11", {"opponent": "agents", "prob_obs_enemy": 0.5}),
 ]
 """Games in which both sides are agents, each with its options."""
+VIEWED = [
+    ("battle-MMM2", {"observation": "entities", "enemy_health": 0.8}),
+    ("battle-skirmish", {"observation": "entities", "opponent": "agents"}),
+]
+"""Battles with the view that is the same on every map."""
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

@@ -10,6 +10,7 @@ _VARIANTS: list[tuple[str, dict[str, object]]] = [
     ("battle-3m", {"opponent": "agents"}),
     ("battle-terran_5_vs_5", {"prob_obs_enemy": 0.5}),
     ("battle-3m", {"actions": "polar", "reward": "local", "observation": "shared"}),
+    ("battle-skirmish", {"observation": "entities"}),
     ("battle-3m", {"reward": "global", "approach_reward": 1}),
 ]
 """Between them, these call every kernel."""

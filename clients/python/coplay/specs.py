@@ -70,6 +70,8 @@ class Meaning:
     action_columns: tuple[str, ...] = ()
     defining_options: tuple[str, ...] = ()
     limiting_options: tuple[str, ...] = ()
+    observation_sets: tuple[str, ...] = ()
+    state_sets: tuple[str, ...] = ()
 
     def shared_with(self, other: "Meaning") -> "Meaning":
         """Returns the meaning of a game that has two such teams, whose options are the same."""
@@ -205,7 +207,14 @@ _PLAIN = (
     "code_digest",
 )
 """These fields are the same in the contract as in Python."""
-_LISTS_OF_NAMES = ("choices", "action_columns", "defining_options", "limiting_options")
+_LISTS_OF_NAMES = (
+    "choices",
+    "action_columns",
+    "defining_options",
+    "limiting_options",
+    "observation_sets",
+    "state_sets",
+)
 """These fields of a meaning are tuples in Python."""
 
 

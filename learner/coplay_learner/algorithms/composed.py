@@ -27,6 +27,7 @@ from coplay_learner.nn.optimizer import frozen_copy
 from coplay_learner.nn.packing import packed_space
 from coplay_learner.nn.policies import Grouping, PolicyNetwork
 from coplay_learner.nn.readers import ReaderEncoder
+from coplay_learner.nn.sets import TargetHead, aimed_set
 from coplay_learner.nn.stacking import stack
 from coplay_learner.nn.transfer import tie_weights
 from coplay_learner.transforms.base import Transform
@@ -167,6 +168,8 @@ class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
         if isinstance(options, PolicyOptions) and options.point_at:
             part = next(part for part in spec.observation_parts if part.name == options.point_at)
             return PointerHead(features, spec.num_choices, part, options.entity_width)
+        if targets := aimed_set(spec):
+            return TargetHead(features, spec, targets)
         return Linear(features, action_layout(spec), HEAD_GAIN)
 
     @abc.abstractmethod

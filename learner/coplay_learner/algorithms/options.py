@@ -15,6 +15,7 @@ from coplay.observations import has_images, has_only_stacks
 from coplay.specs import Spec
 from coplay.validation import Options
 from coplay_learner.nn.layers import Activation
+from coplay_learner.nn.optimizer import Method
 from coplay_learner.nn.readers import ImageReader, is_grid
 
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -38,7 +39,9 @@ class NetworkOptions(Options):
     polar: list[Annotated[int, Field(ge=0)]] = Field([])
     """The places in an action of an angle and a distance, which are then learnt as x and y."""
     learning_rate: float = Field(1e-3, gt=0)
-    """Adam's step size."""
+    """The optimiser's step size."""
+    optimizer: Method = "adam"
+    """Either "adam" or "soap", which gets more from large minibatches, and wants a higher rate."""
     decay_steps: int = Field(0, ge=0)
     """The steps over which the learning rate falls to a twentieth. 0 keeps it constant."""
     max_grad_norm: float = Field(0.5, ge=0)

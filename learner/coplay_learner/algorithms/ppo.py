@@ -27,13 +27,20 @@ from coplay_learner.data.samples import Estimates, Samples, weighted_mean
 from coplay_learner.distributed import min_over_workers, sum_over_workers, worker_count
 from coplay_learner.nn.heads import GaussianHead, MixedHead
 from coplay_learner.nn.layers import Linear, Size, perceptron
-from coplay_learner.nn.layouts import action_layout, each, observation_layout, state_layout
+from coplay_learner.nn.layouts import (
+    action_layout,
+    each,
+    observation_layout,
+    state_layout,
+    state_sets,
+)
 from coplay_learner.nn.memory import History
 from coplay_learner.nn.normalizers import ValueNormalizer
 from coplay_learner.nn.optimizer import frozen_copy
 from coplay_learner.nn.packing import packed_space
 from coplay_learner.nn.policies import PolicyNetwork, as_input, autocast
 from coplay_learner.nn.readers import ReaderEncoder
+from coplay_learner.nn.sets import SetCritic
 
 
 class OnPolicyOptions(PolicyOptions):
@@ -61,6 +68,8 @@ class OnPolicyOptions(PolicyOptions):
     """An agent trains on this share of its group's mean reward, and the rest of its own."""
     normalize_advantages: bool = True
     """Whether each rollout's advantages get mean 0 and deviation 1."""
+    bootstrap_time_limits: bool = True
+    """Whether a truncated episode is worth what would have followed. If not, it is simply over."""
 
     @property
     def sequence_steps(self) -> int:
@@ -229,7 +238,10 @@ class PPOUpdate(Update[PPOOptionsT], Generic[PPOOptionsT]):
     def lambda_advantages(self, reward: Array, value: Array, next_value: Array) -> Array:
         """Applies equations 12 and 11 within each episode of the rollout."""
         rollout, gamma = self.buffer, self.options.gamma
-        errors = td_errors(reward, value, next_value, rollout.arrays["terminated"], gamma)
+        over = rollout.arrays["terminated"]
+        if not self.options.bootstrap_time_limits:
+            over = over | rollout.arrays["truncated"]
+        errors = td_errors(reward, value, next_value, over, gamma)
         return generalized_advantages(errors, rollout.cut(), gamma, self.options.gae_lambda)
 
     def advantages(self, estimates: Estimates) -> Array:
@@ -347,6 +359,9 @@ class PPOUpdate(Update[PPOOptionsT], Generic[PPOOptionsT]):
         """Makes the critic of one group of agents."""
         options, spec = self.options, self.spec
         hidden, activation = options.hidden, options.activation
+        sets = state_sets(spec) if self.sees_state else []
+        if self.critic_per_copy and sets:
+            return SetCritic(state_layout(spec), sets, hidden, activation)
         if self.critic_per_copy:
             outputs = each("values", spec.num_agents)
             return perceptron(state_layout(spec), hidden, outputs, activation)
@@ -363,6 +378,8 @@ class PPOUpdate(Update[PPOOptionsT], Generic[PPOOptionsT]):
         inputs = observation_layout(spec, ids=options.agent_ids)
         if self.sees_state:
             inputs += state_layout(spec)
+        if sets:
+            return SetCritic(inputs, sets, hidden, activation)
         return perceptron(inputs, hidden, 1, activation)
 
     @property
@@ -373,7 +390,9 @@ class PPOUpdate(Update[PPOOptionsT], Generic[PPOOptionsT]):
     def critic_outputs(self, critic_input: Tensor) -> Tensor:
         """Returns the critic's output for each agent's row."""
         outputs: Tensor = self.networks["critic"](critic_input).float()
-        return self.grouping.to_rows(outputs) if self.critic_per_copy else outputs.squeeze(-1)
+        if self.critic_per_copy:
+            return self.grouping.to_rows(outputs.expand(-1, self.grouping.agents))
+        return outputs.squeeze(-1)
 
     def inputs(self, observation: Array, state: Array) -> tuple[Tensor, Tensor]:
         """Returns the policy's rows and the critic's, for [B, N, O] observations, [B, S] states."""

@@ -23,6 +23,7 @@ from coplay_learner.nn.memory import History
 from coplay_learner.nn.mixers import MonotonicMixer
 from coplay_learner.nn.optimizer import TargetNetworks
 from coplay_learner.nn.policies import as_input
+from coplay_learner.nn.sets import aimed_set
 
 
 class VDNOptions(ReplayOptions, PolicyOptions):
@@ -149,7 +150,7 @@ class VDN(ComposedAlgorithm[VDNOptions]):
     takes_reader = True
 
     def build_head(self, features: Size) -> nn.Module:
-        if self.options.point_at:
+        if self.options.point_at or aimed_set(self.spec):
             return super().build_head(features)
         return ActionValueHead(features, action_layout(self.spec))
 

@@ -93,11 +93,17 @@ class Update(Stateful, abc.ABC, Generic[NetworkOptionsT]):
         """Makes the optimiser and any target networks, once the networks have their weights."""
         self.networks.to(self.device)
         options = self.options
+        if options.optimizer == "soap" and self.grouping.groups > 1:
+            raise InvalidArgumentError(
+                "algorithm.optimizer = 'soap' would tie together the updates of agents or groups "
+                "that have separate weights: set it to 'adam'"
+            )
         self.optimizer = Optimizer(
             self.networks.values(),
             options.learning_rate,
             options.max_grad_norm,
             options.decay_steps,
+            options.optimizer,
         )
 
     def add_network(

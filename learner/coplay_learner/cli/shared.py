@@ -16,7 +16,9 @@ _CODE_KEY = re.compile(r"env\.(module|gymnasium)|(.+\.)?algorithm\.(name|encoder
 _CHANGEABLE = ("env", "tasks", "eval", "seed", "device", "threads", "teams")
 _TRAINING_ONLY = ("env.num_envs", "env.batches", "env.schedule", "eval.every")
 
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+RunArgument = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A run folder, or pretrained:battles.")
+]
 CheckpointOption = Annotated[
     str, typer.Option(metavar="best|latest|STEPS", help="Which of the kept policies to take.")
 ]

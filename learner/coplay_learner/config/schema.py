@@ -39,6 +39,8 @@ class Schedule(Options):
     """The step by which it has arrived."""
     power: float = Field(default=1.0, gt=0)
     """The gap is proportional to (1 - progress) to this power: above 1, the last part is slow."""
+    win_rate: float = Field(default=0.0, ge=0, lt=1)
+    """Above 0, the task's own steps count: forwards at or over this win rate, else backwards."""
 
     def value(self, steps: int, end: float) -> float:
         return float(end + (self.start - end) * max(1 - steps / self.steps, 0) ** self.power)
@@ -144,7 +146,9 @@ class CurriculumConfig(Options):
     target_distillation: float = Field(0.0, ge=0)
     """The weight of a KL loss towards the transferred model, on the target."""
     metric: str = "won"
-    """The `info` key, or "return", that a stage's `win_rate` is a level of."""
+    """The `info` key that any `win_rate` is a level of. For a stage's, it may also be "return"."""
+    active_tasks: int = Field(0, ge=0)
+    """This many of the `tasks` play each rollout, drawn by how often they are lost. 0 means all."""
 
 
 class RunConfig(Options):

@@ -13,6 +13,8 @@ from coplay.errors import InvalidArgumentError, NotFoundError
 from coplay.hints import brief, suggest
 
 PRESETS = Path(__file__).parent / "presets"
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+_PRETRAINED_PREFIX = "pretrained:"
 
 BUILT_IN = ("public-goods", "pursuit-", "battle-", "sc2-")
 """The ids of the built-in environments start so."""
@@ -38,6 +40,16 @@ def locate(source: str, shipped: Path, noun: str, *, beside: Path = Path()) -> P
     if path.suffix or len(Path(source).parts) > 1:
         raise NotFoundError(f"there is no file {path}")
     raise NotFoundError(f"unknown {noun} {brief(source)}: {suggest(source, names)}")
+
+
+def run_path(run: str | Path) -> Path:
+    """Returns the folder of a run, which for "pretrained:NAME" is one that Coplay ships."""
+    if not str(run).startswith(_PRETRAINED_PREFIX):
+        return Path(run)
+    shipped = {_PRETRAINED_PREFIX + path.name: path for path in PRETRAINED.iterdir()}
+    if str(run) not in shipped:
+        raise NotFoundError(f"unknown policy {brief(str(run))}: {suggest(str(run), shipped)}")
+    return shipped[str(run)]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -99,11 +111,17 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def resolved_folders(changes: Mapping[str, Any], beside: Path) -> dict[str, str]:
-    """Returns the dotted keys that name a run's folder, each with its absolute path."""
+    """Returns the dotted keys that name a run's folder, each with its absolute path.
+
+    A shipped run keeps its name, which means the same on every machine.
+    """
     return {
         key: str((beside / value).resolve())
         for key, value in changes.items()
-        if _RUN_FOLDER_KEY.fullmatch(key) and isinstance(value, str) and value
+        if _RUN_FOLDER_KEY.fullmatch(key)
+        and isinstance(value, str)
+        and value
+        and not value.startswith(_PRETRAINED_PREFIX)
     }
 
 

@@ -11,12 +11,15 @@ from coplay.steps import Step
 from coplay.tensors import Array
 from coplay_learner.data.buffer import Buffer, successor
 from coplay_learner.data.exploration import Decision, Exploration, playable
+from coplay_learner.data.samples import needed_rows
 from coplay_learner.nn.memory import History
 from coplay_learner.nn.optimizer import frozen_copy
 from coplay_learner.nn.policies import PolicyNetwork, as_input, autocast
 from coplay_learner.state import Stateful
 
 _ALL = slice(None)
+_WIDE_ROW = 200
+"""With this many inputs, it pays to pick out the living agents before a network runs."""
 
 
 class Transition(NamedTuple):
@@ -154,12 +157,22 @@ def _run(
     """Returns the network's rows for a step, and the agents' memory after it."""
     grouping = policy.grouping
     inputs = grouping.inputs(as_input(torch.from_numpy(step.observation).to(device), dtype))
+    if inputs.shape[-1] >= _WIDE_ROW and policy.memory is None and grouping.groups == 1:
+        return _run_living(policy, inputs, step.alive.ravel(), dtype), memory
     history = None
     if policy.memory is not None:
         history = History(grouping.to_rows(torch.from_numpy(memory).to(device)))
     with autocast(dtype, device):
         outputs, remembered = policy(inputs, history)
     return outputs.float(), memory if remembered is None else grouping.to_array(remembered.float())
+
+
+def _run_living(policy: PolicyNetwork, inputs: Tensor, alive: Array, dtype: torch.dtype) -> Tensor:
+    """Returns the network's rows, with zeros for most of the agents that cannot act anyway."""
+    rows = torch.from_numpy(needed_rows(alive)).to(inputs.device)
+    with autocast(dtype, inputs.device):
+        outputs: Tensor = policy(inputs.index_select(0, rows))[0].float()
+    return outputs.new_zeros(len(inputs), outputs.shape[-1]).index_copy_(0, rows, outputs)
 
 
 def _joined(decisions: list[Decision]) -> Decision:

@@ -82,23 +82,33 @@ class Samples(NamedTuple):
         """Drops the rows that the policy learns nothing from, such as those of dead agents.
 
         A sequence of `steps` is dropped only as a whole. Stacked groups keep all their rows, as
-        they must stay equally long. The count that is kept is rounded up, since in bfloat16 torch
-        compiles a matrix product for each new shape, which takes longer than the product does.
+        they must stay equally long.
         """
         if self.acted.ndim > 1:
             return self
         needed = self.acted.reshape(steps, -1).amax(0).cpu().numpy() > 0
-        block = math.ceil(len(needed) / _SHAPES)
-        count = block * math.ceil(np.count_nonzero(needed) / block)
-        if not 0 < count < len(needed):
+        kept = needed_rows(needed)
+        if len(kept) == len(needed):
             return self
-        kept = np.argsort(~needed, kind="stable")[:count]
         rows = np.arange(steps)[:, None] * len(needed) + kept
         return self._without_critic_input().take(rows.ravel())
 
     def _without_critic_input(self) -> "Samples":
         """Returns the samples with no columns in `critic_input`, which then costs nothing."""
         return self._replace(critic_input=self.observation[..., :0])
+
+
+def needed_rows(needed: Array) -> Array:
+    """Returns the indices of the rows that a mask marks and of a few more, or else of all.
+
+    The count is rounded up, since in bfloat16 torch compiles a matrix product for each new shape,
+    which takes longer than the product does.
+    """
+    block = math.ceil(len(needed) / _SHAPES)
+    count = block * math.ceil(np.count_nonzero(needed) / block)
+    if not 0 < count < len(needed):
+        return np.arange(len(needed))
+    return np.argsort(~needed, kind="stable")[:count]
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

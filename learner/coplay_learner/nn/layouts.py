@@ -32,6 +32,11 @@ def state_layout(spec: Spec) -> Layout:
     return tuple(part._replace(name=f"state {part.name}") for part in parts)
 
 
+def state_sets(spec: Spec) -> list[str]:
+    """Returns the names, in `state_layout`, of the parts that are sets."""
+    return [f"state {name}" for name in spec.meaning.state_sets]
+
+
 def action_layout(spec: Spec) -> Layout:
     """Returns the layout of a number for each choice, and then for each part of an action."""
     choices = each("choices", spec.num_choices) if spec.num_choices else ()

@@ -1,9 +1,9 @@
-"""How weights move: by Adam, or by following the networks that they are copies of."""
+"""How weights move: by an optimiser, or by following the networks that they are copies of."""
 
 import contextlib
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +13,20 @@ from coplay_learner.distributed import sum_over_workers, worker_count
 from coplay_learner.nn.stacking import stack_size
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+Method = Literal["adam", "soap"]
+_SOAP_DECAY = 0.02
+"""SOAP's steps are long, so its weights shrink by this times the rate, lest they grow and grow."""
+
+
+def _soap(parameters: list[nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
+    """Returns SOAP (Vyas et al., 2024): Adam in the eigenbases of each matrix's gradients."""
+    from pytorch_optimizer import SOAP  # It is slow to import.
+
+    return SOAP(parameters, learning_rate, betas=(0.9, 0.99), weight_decay=_SOAP_DECAY)
 
 
 class Optimizer:
-    """Trains networks with `torch.optim.Adam`. Move them to their device first.
+    """Trains networks with Adam or SOAP. Move them to their device first.
 
     Unless `max_norm` is 0, the gradient of each network is clipped by itself, and that of a stacked
     network group by group. A step leaves alone the parameters that its loss does not reach.
@@ -30,10 +40,15 @@ class Optimizer:
         learning_rate: float,
         max_norm: float = 0.0,
         decay_steps: int = 0,
+        method: Method = "adam",
     ) -> None:
         networks = nn.ModuleList(networks)
         self.parameters = list(networks.parameters())
-        self.adam = torch.optim.Adam(self.parameters, learning_rate, fused=True)
+        self.method = (
+            _soap(self.parameters, learning_rate)
+            if method == "soap"
+            else torch.optim.Adam(self.parameters, learning_rate, fused=True)
+        )
         self._first_rate = learning_rate
         self._decay_steps = decay_steps
         self._max_norm = max_norm
@@ -42,11 +57,11 @@ class Optimizer:
     @property
     def learning_rate(self) -> float:
         """The step size of the steps to come."""
-        return float(self.adam.param_groups[0]["lr"])
+        return float(self.method.param_groups[0]["lr"])
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        self.adam.param_groups[0]["lr"] = rate
+        self.method.param_groups[0]["lr"] = rate
 
     def anneal(self, steps: int) -> None:
         """Sets the learning rate, which falls to a twentieth over the first `decay_steps` steps.
@@ -70,16 +85,16 @@ class Optimizer:
                 gradients = [each.grad for each in parameters if each.grad is not None]
                 if gradients:
                     clip_by_group(gradients, groups, self._max_norm)
-        self.adam.step()
-        self.adam.zero_grad()
+        self.method.step()
+        self.method.zero_grad()
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns Adam's state."""
-        return self.adam.state_dict()
+        """Returns the method's state."""
+        return self.method.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Restores Adam's state."""
-        self.adam.load_state_dict(state)
+        """Restores the method's state."""
+        self.method.load_state_dict(state)
 
 
 def average_gradients(parameters: Sequence[nn.Parameter]) -> None:

@@ -76,6 +76,7 @@ class PolicyNetwork(Stackable):
 
     - `distribution(outputs, mask)`, if its outputs are more than the logits of one choice.
     - `reads_entities = True`. It then also gets the entities that the encoder's `encode` gives.
+    - `reads_inputs = True`. It then also gets the rows that the encoder read.
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class PolicyNetwork(Stackable):
         self.memory = memory
         self.head = head
         self.reads_entities = getattr(head, "reads_entities", False)
+        self.reads_inputs = getattr(head, "reads_inputs", False)
 
     @property
     def memory_size(self) -> int:
@@ -98,13 +100,13 @@ class PolicyNetwork(Stackable):
     ) -> tuple[Tensor, Tensor | None]:
         """Returns the outputs for rows from `grouping.inputs`, and any memory after each row."""
         if self.reads_entities:
-            features, *entities = self.encoder.encode(inputs)  # type: ignore[operator]
+            features, *more = self.encoder.encode(inputs)  # type: ignore[operator]
         else:
-            features, entities = self.encoder(inputs), []
+            features, more = self.encoder(inputs), [inputs] if self.reads_inputs else []
         memory = None
         if self.memory is not None:
             features = memory = self.memory(features, history)
-        return self.head(features, *entities), memory
+        return self.head(features, *more), memory
 
     def distribution(self, outputs: Tensor, mask: Tensor) -> Distribution:
         """Reads outputs as a distribution over the actions, or the parts, that `mask` allows."""

@@ -11,7 +11,7 @@ import tomli_w
 
 from coplay.errors import NotFoundError, PreconditionError
 from coplay_learner.config.schema import RunConfig, parse_config
-from coplay_learner.config.sources import leaves, read_toml
+from coplay_learner.config.sources import PRETRAINED, leaves, read_toml, run_path
 from coplay_learner.store import files, provenance
 from coplay_learner.store.checkpoints import Checkpoints
 from coplay_learner.store.formats import Row
@@ -35,7 +35,7 @@ _FREE_ON_RESUME: dict[str, Any] = {
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path = run_path(path)
         self.config_path = path / "config.toml"
         self.summary_path = path / "summary.json"
         self.metrics_path = path / "metrics.jsonl"
@@ -122,6 +122,11 @@ class RunFolder:
         return [json.loads(line) for line in lines if line.endswith(b"\n")]
 
     def _check_free(self, config: RunConfig, resume: bool) -> None:
+        if self.path.resolve().is_relative_to(PRETRAINED.resolve()):
+            raise PreconditionError(
+                "a shipped policy is never trained in place: name it in start_from, and choose "
+                "another --out"
+            )
         if not files.holds_files(self.path):
             return
         if not self.config_path.is_file():

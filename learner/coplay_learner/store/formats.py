@@ -72,6 +72,8 @@ class TrainerState(TypedDict):
     learners: list[dict[str, Any]]
     """In a mixture, this is the `state_dict()` of each task's learner."""
     batches: list[BatchState]
+    coach: dict[str, Any]
+    """This is the `Coach`'s state. It is empty in a run of an earlier release."""
     losses: dict[str, tuple[float, int]]
     """Each loss has its sum and its count since the last row."""
     torch_rng: Tensor

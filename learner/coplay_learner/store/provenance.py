@@ -13,6 +13,7 @@ from coplay import plugins, sources
 from coplay.errors import NotFoundError, PreconditionError, naming
 from coplay_learner import algorithms, state
 from coplay_learner.config.schema import RunConfig
+from coplay_learner.config.sources import run_path
 from coplay_learner.store.checkpoints import Checkpoints
 from coplay_learner.store.kept import Choice, KeptPolicies
 from coplay_learner.store.migrations.checkpoint import stored_weights
@@ -138,12 +139,12 @@ def of_stages(stages: Sequence[Stage]) -> Provenance:
     start_digest = ""
     if config.start_from:
         with naming("start_from"):
-            start_digest = _weights_digest(Path(config.start_from), config.start_checkpoint)
+            start_digest = _weights_digest(run_path(config.start_from), config.start_checkpoint)
     opponents = {}
     for key, player in config.players.items():
         if player.run:
             with naming(key):
-                opponents[key] = _weights_digest(Path(player.run), player.checkpoint)
+                opponents[key] = _weights_digest(run_path(player.run), player.checkpoint)
     return of_code(stages, start_digest, opponents)
 
 

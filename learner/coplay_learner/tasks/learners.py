@@ -15,7 +15,6 @@ from coplay_learner.algorithms.transformed import untransformed
 from coplay_learner.config import building
 from coplay_learner.tasks.fitting import same_shapes
 from coplay_learner.tasks.mixture import Mixture
-from coplay_learner.tasks.task import Task
 
 
 class Learners:
@@ -38,12 +37,19 @@ class Learners:
         self._mixture = mixture
         self._teachers = teachers
         self._distillation = distillation
-        self._learners = self._make_learners()
+        self._active = self._learners = self._make_learners()
+
+    def activate(self, tasks: Sequence[int]) -> None:
+        """Lets only these tasks play and learn, with equal shares. All rollouts must be empty."""
+        self._active = [self._learners[number] for number in tasks]
+        updates = [_update_of(learner) for learner in self._active]
+        for update in updates:
+            update.tasks, update.share = updates, 1 / len(updates)
 
     def act(self, steps: Sequence[Step]) -> Iterator[Array]:
         """Yields each task's actions, so that one task can play while the next is decided."""
-        if len(self._learners) == len(steps):
-            for learner, step in zip(self._learners, steps, strict=True):
+        if not self._is_joined:
+            for learner, step in zip(self._active, steps, strict=True):
                 yield learner.act(step)
             return
         actions = self.algorithm.act(join(steps))
@@ -53,17 +59,16 @@ class Learners:
 
     def learn(self, steps: Sequence[Step], count: int) -> dict[str, float]:
         """Takes what the last actions led to, after `count` steps in all. Returns any losses."""
-        if len(self._learners) < len(steps):
+        if self._is_joined:
             steps = [join(steps)]
         losses: dict[str, float] = {}
-        for learner, step in zip(self._learners, steps, strict=True):
+        for learner, step in zip(self._active, steps, strict=True):
             losses |= learner.learn(step, count) or {}
         return losses
 
     def steps_ahead(self) -> int:
         """Returns for how many steps after the next `act` the run may use `act_ahead` instead."""
-        is_joined = len(self._learners) < len(self._mixture.tasks)
-        return 0 if is_joined else self._learners[0].steps_ahead()
+        return 0 if self._is_joined else self._active[0].steps_ahead()
 
     def act_ahead(self, task: int, step: Step, count: int, copies: slice) -> Array:
         """Does for some copies of one task what `Algorithm.act_ahead` describes."""
@@ -76,9 +81,14 @@ class Learners:
     def load(self, state: Mapping[str, Any], own_states: Sequence[Mapping[str, Any]]) -> None:
         """Loads the algorithm's state, and the `own_states`. Without those, buffers start empty."""
         self.algorithm.load_state_dict(state)
-        self._learners = self._make_learners()
+        self._active = self._learners = self._make_learners()
         for learner, own in zip(self._learners, own_states, strict=False):
             learner.load_state_dict(own)
+
+    @property
+    def _is_joined(self) -> bool:
+        """Whether the algorithm sees several tasks as one batch."""
+        return len(self._learners) < len(self._mixture.tasks)
 
     def _make_learners(self) -> list[Algorithm[Any]]:
         tasks, owner = self._mixture.tasks, untransformed(self.algorithm)
@@ -90,7 +100,7 @@ class Learners:
             for task, update in zip(tasks, updates, strict=True):
                 update.tasks, update.share = updates, task.share
         else:
-            _require_one_batch(tasks, has_teachers=bool(self._teachers))
+            _require_one_batch(self._mixture, has_teachers=bool(self._teachers))
             learners = [self.algorithm]
         for learner, teacher in zip(learners, self._teachers, strict=False):
             _update_of(learner).distil(teacher.networks["actor"], self._distillation)
@@ -113,16 +123,18 @@ def _update_of(algorithm: Algorithm[Any]) -> Any:
     return vars(untransformed(algorithm))["update"]
 
 
-def _require_one_batch(tasks: Sequence[Task], *, has_teachers: bool) -> None:
+def _require_one_batch(mixture: Mixture, *, has_teachers: bool) -> None:
     """Refuses tasks that cannot be shown to an algorithm as the copies of one batch."""
-    first = tasks[0]
+    first = mixture.tasks[0]
     reason = (
         f"{first.config.algorithm['name']} has a policy that is not all in Coplay's parts, so it "
         "sees a mixture as one batch"
     )
     if has_teachers:
         raise PreconditionError(f"{reason}, with one teacher: set curriculum.method to 'warm'")
-    for task in tasks:
+    if mixture.chooses_tasks:
+        raise PreconditionError(f"{reason}, all the time: set curriculum.active_tasks to 0")
+    for task in mixture.tasks:
         if not same_shapes(first.spec, task.spec) or first.spec.infos != task.spec.infos:
             raise PreconditionError(
                 f"{reason}. But {first.name} and {task.name} differ in their shapes or infos"

@@ -1,6 +1,7 @@
 """A mixture, which is several tasks that train one set of networks. A plain run has one task."""
 
 import contextlib
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -54,15 +55,20 @@ class Mixture:
         """The names under which tasks have results of their own. A plain run has none."""
         return [task.name for task in self.all_tasks] if self.config.lists_tasks else []
 
-    @property
+    @functools.cached_property
     def spec(self) -> coplay.Spec:
         """The networks are built for this spec, which has room for every training task."""
         return fitting.widest_spec([task.spec for task in self.tasks])
 
-    @property
+    @functools.cached_property
     def algorithm_config(self) -> RunConfig:
         """The algorithm is built with this config, which has the copies of all training tasks."""
         return self.config.changed({"env.num_envs": sum(task.copies for task in self.tasks)})
+
+    @property
+    def chooses_tasks(self) -> bool:
+        """Whether only some of the training tasks play each rollout."""
+        return _chooses_tasks(self.config)
 
     @property
     def has_batches(self) -> bool:
@@ -91,6 +97,16 @@ class Mixture:
                     f"the tasks {first.name} and {task.name} cannot share a policy: {reason}"
                 )
 
+    def require_used_options(self) -> None:
+        """Refuses an option that the environment passes over. Only a new run asks."""
+        for task in self.all_tasks:
+            for key, needed in task.spec.details.get("unused_options", {}).items():
+                if key in task.config.env.options:
+                    raise InvalidArgumentError(
+                        f"env.options.{key} has no effect on {task.name} without {needed}: "
+                        "leave it out, or give it its default"
+                    )
+
     def require_right_aims(self) -> None:
         """Refuses a pointer that misaims. Only a new run asks, so that a stored one still opens."""
         for task in self.all_tasks:
@@ -106,6 +122,10 @@ class Mixture:
                     raise InvalidArgumentError(reason)
 
 
+def _chooses_tasks(config: RunConfig) -> bool:
+    return 0 < config.curriculum.active_tasks < len(config.tasks)
+
+
 def _task(
     name: str, share: Fraction, entry: TaskConfig, config: RunConfig, client: coplay.Client
 ) -> Task:
@@ -118,7 +138,8 @@ def _task(
         )
     copies = own.env.num_envs
     if config.tasks and "num_envs" not in entry.env:
-        copies = math.ceil(copies * share / config.workers) * config.workers
+        part = Fraction(1, config.curriculum.active_tasks) if _chooses_tasks(config) else share
+        copies = math.ceil(copies * part / config.workers) * config.workers
     return Task(name, own, spec, float(share), copies)
 
 

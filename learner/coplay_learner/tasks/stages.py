@@ -13,7 +13,7 @@ from coplay_learner.algorithms.ppo import PPO
 from coplay_learner.config import checking
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.config.sources import flatten, leaves
-from coplay_learner.tasks import fitting
+from coplay_learner.tasks import coach, fitting
 from coplay_learner.tasks.mixture import Mixture
 
 _log = logging.getLogger(__name__)
@@ -48,6 +48,8 @@ def plan(config: RunConfig, client: coplay.Client) -> list[Stage]:
     for stage in stages:
         checking.require_effect(stage.config)
         stage.mixture.require_right_aims()
+        stage.mixture.require_used_options()
+        coach.check(stage.mixture)
     target.mixture.require_one_policy()
     for number, stage in enumerate(stages[:-1], start=1):
         with naming(f"stage {number}"):

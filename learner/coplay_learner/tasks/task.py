@@ -144,6 +144,8 @@ def _describe_team(spec: Spec) -> dict[str, Any]:
             "action_columns": list(meaning.action_columns),
             "defining_options": list(meaning.defining_options),
             "limiting_options": list(meaning.limiting_options),
+            "observation_sets": list(meaning.observation_sets),
+            "state_sets": list(meaning.state_sets),
         },
     }
 

@@ -54,7 +54,7 @@ def read_entries(arguments: Sequence[str], history: int, named: Sequence[str]) -
         if not at or Path(argument).is_dir():
             folder = argument
             choices = ["latest", *_earlier_steps(RunFolder(Path(folder)), history)]
-        run = Path(folder).resolve()
+        run = RunFolder(Path(folder)).path.resolve()
         for wanted in choices:
             chosen = choose_policy(RunFolder(Path(folder)), wanted, named)
             entries.setdefault((run, chosen.steps), Entry(run, chosen))

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,12 +81,8 @@ class TaskBatch:
         """Takes the next step of each remote batch."""
         self.step = join(steps) if len(steps) > 1 else steps[0]
 
-    def follow_schedules(self, steps: int) -> None:
-        """Gives each scheduled option its value after that many steps."""
-        values = {
-            key: schedule.value(steps, self.task.spec.options[key])
-            for key, schedule in self.task.config.env.schedule.items()
-        }
+    def configure(self, values: Mapping[str, float]) -> None:
+        """Gives mutable options these values. It makes no call unless one of them changes."""
         for env in self.envs:
             if any(env.spec.options[key] != value for key, value in values.items()):
                 env.configure(**values)

@@ -82,7 +82,8 @@ def train(
         barrier = Barrier(
             client, seat.should_stop if seat else should_stop, saver.checkpoint_is_due
         )
-        loop.run(barrier, saver.save_checkpoint, [saver, *watchers])
+        with saver.keeping_weights():
+            loop.run(barrier, saver.save_checkpoint, [saver, *watchers])
 
         if loop.rows:
             title = f"{config.algorithm['name']} on {loop.stages[-1].name}, seed {config.seed}"

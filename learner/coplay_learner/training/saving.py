@@ -1,9 +1,11 @@
 """Saves a run while it trains: each evaluation with its policy, and now and then a checkpoint."""
 
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from coplay.errors import CoplayError
 from coplay_learner.state import digest, shapes_in
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.formats import PolicyState, Row
@@ -11,6 +13,7 @@ from coplay_learner.store.kept import KeptPolicy
 from coplay_learner.store.logbook import Logbook, evaluation_in
 from coplay_learner.store.provenance import Provenance
 from coplay_learner.training.loop import Loop, Watcher
+from coplay_learner.training.trainer import DivergedError
 
 _NUMBERS_PER_SECOND = 50e6
 """An ordinary disk takes this many. A small checkpoint's time says little of a large one's."""
@@ -57,6 +60,21 @@ class Saver(Watcher):
             [checkpoint["trainer"][key] for key in ("algorithm", "learners")]
         )
         self._next_check = self._saved_at + self._settings.seconds
+
+    @contextlib.contextmanager
+    def keeping_weights(self) -> Iterator[None]:
+        """Keeps the present policy if a server refuses or loses a call.
+
+        Without that server's snapshots, no checkpoint could resume exactly. So the last one stands,
+        and a resume plays the steps since then again.
+        """
+        try:
+            yield
+        except CoplayError as error:
+            if not isinstance(error, DivergedError):
+                with contextlib.suppress(CoplayError, OSError):
+                    self.keep(self._loop.trainer.policy_state(), evaluated=False, finished=False)
+            raise
 
     def on_start(self, steps: int, rows: Sequence[Row]) -> None:
         self._logbook = Logbook(self._run, list(rows))

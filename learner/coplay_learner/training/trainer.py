@@ -18,6 +18,7 @@ from coplay_learner.config import building
 from coplay_learner.policies.saved import loading_into
 from coplay_learner.store.archives import pack_spec
 from coplay_learner.store.formats import PolicyState, Row, TrainerState
+from coplay_learner.tasks.coach import Coach
 from coplay_learner.tasks.learners import Learners
 from coplay_learner.tasks.mixture import Mixture
 from coplay_learner.training import results
@@ -25,8 +26,6 @@ from coplay_learner.training.batches import TaskBatch, make_envs
 from coplay_learner.training.seats.seat import RunSeat
 from coplay_learner.training.workers import messages
 
-_SCHEDULE_PERIOD = 16
-"""Each copy plays this many steps between changes to a scheduled option, as each costs a call."""
 _log = logging.getLogger(__name__)
 
 
@@ -56,6 +55,7 @@ class Trainer:
         self.config = mixture.algorithm_config
         self._learners = learners or Learners(mixture, building.build(self.config, mixture.spec))
         self.algorithm = self._learners.algorithm
+        self.coach = Coach(mixture)
         self.steps = 0
         self.in_flight = False
         self._has_batches = mixture.has_batches
@@ -64,17 +64,18 @@ class Trainer:
 
         self.batches: list[TaskBatch] = []
         with contextlib.ExitStack() as stack:
-            for task in mixture.tasks:
+            for number, task in enumerate(mixture.tasks):
                 first_index = sum(batch.task.copies for batch in self.batches)
                 if seat is None:
                     batch = TaskBatch(task, make_envs(task, first_index, client, stack))
                 else:
                     env = stack.enter_context(contextlib.closing(seat.open(task, client)))
                     batch = TaskBatch(task, [env])
-                batch.follow_schedules(0)
+                batch.configure(self.coach.options(number, 0))
                 batch.reset()
                 self.batches.append(batch)
             self.close = stack.pop_all().close
+        self._activate()
 
     def __enter__(self) -> Self:
         return self
@@ -83,16 +84,17 @@ class Trainer:
         self.close()
 
     def advance(self) -> list[Step]:
-        """Plays one step in every copy, and learns from it. Returns each task's step."""
+        """Plays one step in every copy of the active tasks, learns from it, and returns it."""
         if self._has_batches or len(self.batches) > 1:
             self._step_in_turns()
         else:
             self._follow_schedules()
             (batch,), (actions,) = self.batches, self._learners.act(self._last_steps())
             batch.step = batch.envs[0].step(actions)
-        self.steps += self.config.env.num_envs
+        self.steps += self._active_copies
+        played = self._last_steps()
         self._learn()
-        return self._last_steps()
+        return played
 
     def report(self, evaluation: results.Result) -> Row:
         """Returns the evaluation, beside a summary of all training since the last report."""
@@ -109,7 +111,7 @@ class Trainer:
             counts["cut"] = evaluation.cut
         groups: dict[str, Mapping[str, float]] = {
             "eval": evaluation.means,
-            "train": trained.means,
+            "train": trained.means | self.coach.take_report(),
             "loss": self._take_losses(),
             "episodes": counts,
         }
@@ -137,6 +139,7 @@ class Trainer:
             algorithm=self.algorithm.state_dict(),
             learners=self._learners.own_states(),
             batches=[batch.state() for batch in self.batches],
+            coach=self.coach.state_dict(),
             losses=self._losses,
             torch_rng=torch.get_rng_state(),
         )
@@ -147,6 +150,9 @@ class Trainer:
         causes = [batch.load(own) for batch, own in pairs] or ["the checkpoint has no episodes"]
         with loading_into(self.config):
             self._learners.load(state["algorithm"], state["learners"])
+        if state["coach"]:
+            self.coach.load_state_dict(state["coach"])
+        self._activate()
         self.steps, self._losses = state["steps"], dict(state["losses"])
         torch.set_rng_state(state["torch_rng"])
         if cause := next(filter(None, causes), None):
@@ -163,12 +169,12 @@ class Trainer:
         if not self.in_flight:
             self._follow_schedules()
             self._steps_ahead = learners.steps_ahead() if self._has_batches else 0
-            for batch, actions in zip(self.batches, learners.act(self._last_steps()), strict=True):
+            for batch, actions in zip(self._active, learners.act(self._last_steps()), strict=True):
                 batch.send(actions)
         self.in_flight = self._steps_ahead > 0
         self._steps_ahead -= 1
-        count = self.steps + self.config.env.num_envs
-        for task, batch in enumerate(self.batches):
+        count = self.steps + self._active_copies
+        for task, batch in zip(self.coach.active, self._active, strict=True):
             arrived = []
             for env, copies in zip(batch.envs, batch.places, strict=True):
                 arrived.append(env.recv())
@@ -184,18 +190,26 @@ class Trainer:
         for batch in self.batches:
             batch.reset(int(seed))
             batch.step.lost[:] = True
+            if batch not in self._active:
+                batch.episodes.add(batch.step)
         self._learn()
 
     def _last_steps(self) -> list[Step]:
-        return [batch.step for batch in self.batches]
+        return [batch.step for batch in self._active]
+
+    def _activate(self) -> None:
+        """Lets the tasks play that the coach has chosen."""
+        self._active = [self.batches[number] for number in self.coach.active]
+        self._active_copies = sum(batch.task.copies for batch in self._active)
+        if self.mixture.chooses_tasks:
+            self._learners.activate(self.coach.active)
 
     def _follow_schedules(self) -> None:
-        period = _SCHEDULE_PERIOD * self.config.env.num_envs
-        for batch in self.batches:
-            batch.follow_schedules(self.steps - self.steps % period)
+        for number in self.coach.active:
+            self.batches[number].configure(self.coach.options(number, self.steps))
 
     def _learn(self) -> None:
-        for batch in self.batches:
+        for batch in self._active:
             batch.episodes.add(batch.step)
         for name, loss in self._learners.learn(self._last_steps(), self.steps).items():
             if not math.isfinite(loss):
@@ -205,6 +219,9 @@ class Trainer:
                 )
             total, count = self._losses.get(name, (0.0, 0))
             self._losses[name] = total + float(loss), count + 1
+        self.coach.count(self._last_steps())
+        if not self.in_flight and self.coach.end_round_if_due(self.steps):
+            self._activate()
 
     def _take_losses(self) -> dict[str, float]:
         """Returns the mean of each loss on all workers, since the last call."""

@@ -12,7 +12,7 @@ from PIL import Image
 
 from coplay.codec import actions
 from coplay.observations import grid_axes, is_image
-from coplay.specs import Spec
+from coplay.specs import Spec, split
 from coplay.tensors import Array
 
 _THUMBNAIL = (160, 160)
@@ -70,6 +70,24 @@ class AgentView:
             shown.append(_thumbnail(piece.image, numbers) if piece.image else rounded(numbers))
         return shown
 
+    def aimed_at(self, row: Array) -> dict[int, str]:
+        """Returns, by choice, the names of the entities that an agent's actions now aim at.
+
+        The spec's details say in which columns the words of such a name are, if it has any.
+        """
+        layout = self._spec.team_layouts.get(self._agent.team) or self._spec
+        names = {}
+        for aim in layout.meaning.aims:
+            if words := self._spec.details.get("words", {}).get(aim.part):
+                columns = layout.meaning.columns[aim.part]
+                for place, entity in enumerate(split(row, layout.observation_parts)[aim.part]):
+                    if entity.any():
+                        named = (
+                            _word(own, entity[columns.index(key)]) for key, own in words.items()
+                        )
+                        names[aim.first_choice + place] = f"{aim.name} {' '.join(named)}"
+        return names
+
     def _choice_names(self) -> list[str]:
         """The page numbers any choices that have no name here."""
         space, count = self._agent.action_space, int(self._spec.choices[self._place])
@@ -83,6 +101,11 @@ class AgentView:
             ", ".join(map(str, np.add(np.unravel_index(choice, sizes), starts).tolist()))
             for choice in range(count)
         ]
+
+
+def _word(values: dict[str, float], number: float) -> str:
+    """Returns the word whose value is nearest."""
+    return min(values, key=lambda word: abs(values[word] - number))
 
 
 def rounded(numbers: Array) -> list[Any]:

@@ -285,7 +285,8 @@ function choiceTable(agent, step, legal) {
     places = places.sort((a, b) => rank(b) - rank(a)).slice(0, MOST_ACTIONS);
   }
   const rows = places.map((place) => {
-    const name = agent.choices[legal[place]] ?? `action ${legal[place]}`;
+    const choice = legal[place];
+    const name = step.aimedAt[view.agent][choice] ?? agent.choices[choice] ?? `action ${choice}`;
     const row = element("tr", element("td", name), ...scores.map(([, own]) => numberCell(own[place])));
     if (chances) row.append(element("td", Object.assign(element("progress"), { value: chances[place] })));
     row.append(element("td", legal[place] === chosen ? "played" : ""));

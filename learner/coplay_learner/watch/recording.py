@@ -85,6 +85,8 @@ class Recorder:
             legal = [np.flatnonzero(mask) for mask in step.action_mask[0]]
             decision["chosen"] = np.asarray(actions.discrete)[0].tolist()
             decision["legal"] = [own.tolist() for own in legal]
+            rows = zip(self.agents, step.observation[0], strict=True)
+            decision["aimedAt"] = [view.aimed_at(row) for view, row in rows]
             decision["scores"] = {
                 name: [rounded(row[own]) for row, own in zip(scores[0], legal, strict=True)]
                 for name, scores in scores_of(policy).items()

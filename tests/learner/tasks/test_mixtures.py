@@ -197,7 +197,7 @@ def test_a_task_counts_by_its_weight_and_not_by_its_team(client, weight, copies,
     changes = {"tasks": tasks, "env.num_envs": 8, "algorithm": algorithm | ROLLOUTS}
     with trainer_for(client, None, changes) as trainer:
         probe, gradients = trainer.algorithm.networks["probe"][0], []
-        adam = trainer.algorithm.update.optimizer.adam
+        adam = trainer.algorithm.update.optimizer.method
         adam.register_step_pre_hook(lambda *_: gradients.append(probe.grad.item()))
         for _ in range(4):
             steps = trainer.advance()

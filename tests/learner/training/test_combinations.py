@@ -23,6 +23,14 @@ GAMES = {
         "rival": ("enemies", "focus"),
         "algorithms": ["ppo", "ippo", "decomposed", "decomposed-total", "vdn", "qmix"],
     },
+    "battle as entities": {
+        "env": {"name": "battle-3m", "options": {"max_steps": 8, "observation": "entities"}},
+        "other": {"env.name": "battle-2s3z"},
+        "opposed": {"env.options.opponent": "agents"},
+        "rival": ("enemies", "focus"),
+        "schedule": {"enemy_health": {"start": 0.1, "steps": 200, "win_rate": 0.1}},
+        "algorithms": ["ppo", "ippo", "vdn"],
+    },
     "pursuit": {
         "env": {"name": "pursuit-3v1", "options": {"max_steps": 7}},
         "other": {"env.name": "pursuit-4v2"},
@@ -70,6 +78,7 @@ def draw(seed):
         (0.3, {"curriculum.stages": [other, {}], "curriculum.set.steps": 48}),
         (0.5, {"curriculum.method": "warm"}),
         (0.2, {"curriculum.target_distillation": 0.5}),
+        (0.3, {"curriculum.active_tasks": 1}),
         (0.03, {"seats.guests": ["enemies"]}),
     ]
     if "opposed" in game and rng.random() < 0.35:

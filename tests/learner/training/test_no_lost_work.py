@@ -2,6 +2,7 @@
 
 import collections
 import os
+import secrets
 import shlex
 from pathlib import Path
 from unittest import mock
@@ -9,13 +10,16 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import coplay
 from coplay.client.client import Client
-from coplay.errors import LimitError, PreconditionError
+from coplay.errors import InvalidArgumentError, LimitError, PreconditionError, UnauthenticatedError
 from coplay_learner.algorithms.ppo import PPO, PPOUpdate
 from coplay_learner.store import files
 from coplay_learner.store.folder import RunFolder, next_free_folder
 from coplay_learner.training import lifecycle
-from support import config_for, logged, set_flags, stop_after, train
+from coplay_learner.training.loop import Watcher
+from coplay_server.rpc import certificates
+from support import Server, config_for, logged, set_flags, stop_after, train
 
 SHORT = {"steps": 96, "env.num_envs": 4, "eval.every": 32, "eval.episodes": 2}
 SHORT |= {"algorithm.rollout_steps": 4}
@@ -42,6 +46,42 @@ def test_an_error_in_an_evaluation_saves_first_and_says_how_to_go_on(
     assert command(*shlex.split(advice)[1:])[0] == 0
     train(client, tmp_path / "whole", "pursuit-ppo", SHORT)
     assert logged(tmp_path / "-a run") == logged(tmp_path / "whole")
+
+
+def test_a_refused_token_keeps_the_weights_and_the_run_resumes_exactly(client, tmp_path):
+    class Revoking(Watcher):
+        def on_step(self, steps):
+            if steps == 44:
+                server.kill()
+                (keys / "token").write_text(secrets.token_hex(16))
+                server.restart()
+
+    certificates.credentials(keys := tmp_path / "keys")
+    run = RunFolder(tmp_path / "run")
+    with (
+        Server(f"--credentials={keys}") as server,
+        coplay.connect(server.address, credentials=keys, timeout=120) as refused,
+        pytest.raises(UnauthenticatedError),
+    ):
+        train(refused, run.path, "pursuit-ppo", SHORT, watchers=[Revoking()])
+    assert run.policies.find("latest").steps == 44
+    train(client, run.path, "pursuit-ppo", SHORT, resume=True)
+    train(client, tmp_path / "whole", "pursuit-ppo", SHORT)
+    assert logged(run.path) == logged(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"win_bonus": 5.0},
+        {"neighbours": 3, "reward": "global"},
+        {"enemy_orders": "hunt", "opponent": "agents"},
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(client, tmp_path, options):
+    with pytest.raises(InvalidArgumentError, match=f"{next(iter(options))} has no effect"):
+        train(client, tmp_path / "run", "battle-ppo", {"env.options": options})
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("resume", [False, True])

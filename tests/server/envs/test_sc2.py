@@ -184,7 +184,7 @@ def test_smacv2s_class_stays_put_on_an_attack_out_of_reach(game, engine):
 def test_every_scenario_has_a_map_and_other_set_ups_say_that_they_have_none(game):
     maps = {name: draft(ENVIRONMENTS, f"sc2-{name}", {}).options.map_name for name in SCENARIOS}
     assert sum(name == found for name, found in maps.items()) == 23
-    assert sum(found == "32x32_flat" for found in maps.values()) == 15 + 3
+    assert sum(found == "32x32_flat" for found in maps.values()) == 15 + 4
     for options in ({"enemies": {"zergling": 12}}, {"enemy_orders": "hunt"}):
         with pytest.raises(PreconditionError, match="the game has no map for these options"):
             game.client.make("sc2-corridor", **options)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from coplay import snapshots
 from golden import GAMES, GOLDEN, golden_figures
-from support import SAMPLE, TWO_SIDED, assert_same_step
+from support import SAMPLE, TWO_SIDED, VIEWED, assert_same_step
 
 NAMES = [*SAMPLE, "battle-2s3z", "battle-corridor", "battle-zerg_5_vs_5"]
-games = st.sampled_from([*TWO_SIDED, *((name, {}) for name in NAMES)])
+games = st.sampled_from([*TWO_SIDED, *VIEWED, *((name, {}) for name in NAMES)])
 seeds = st.integers(0, 2**64 - 1)
 PER_COPY = ("observation", "state", "reward", "alive", "terminated", "truncated")
 
@@ -54,11 +54,15 @@ def test_a_snapshot_has_the_same_future_on_another_server(
 
 @pytest.mark.parametrize("name", ["battle-protoss_5_vs_5", "battle-terran_10_vs_11"])
 @pytest.mark.parametrize("opponent", ["scripted", "agents"])
-def test_a_drawn_battle_under_partial_observability_is_restored_exactly(client, name, opponent):
+@pytest.mark.parametrize("observation", ["smac", "entities"])
+def test_a_drawn_battle_under_partial_observability_is_restored_exactly(
+    client, name, opponent, observation
+):
     """A copy that is restored alone must not depend on the types in the copy before it."""
+    options = {"prob_obs_enemy": 0.5, "opponent": opponent, "observation": observation}
     with (
-        client.make(name, 4, 1, prob_obs_enemy=0.5, opponent=opponent) as env,
-        client.make(name, 1, 7, first_index=3, prob_obs_enemy=0.5, opponent=opponent) as twin,
+        client.make(name, 4, 1, **options) as env,
+        client.make(name, 1, 7, first_index=3, **options) as twin,
     ):
         env.reset()
         for _ in range(15):

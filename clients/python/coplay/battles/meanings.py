@@ -3,16 +3,29 @@
 from collections.abc import Mapping
 from typing import Any
 
+from coplay.battles import entities
 from coplay.battles.teams import ALLIES, Teams
 from coplay.battles.units import FIRST_ATTACK, TYPES
 from coplay.specs import Aim, Meaning
 
 _MOVES = ("north", "south", "east", "west")
 _PLACE = ("distance", "dx", "dy")
+_OF_ENTITIES = Meaning(
+    columns={
+        part: entities.column_names(record) for part, (_, record) in entities.OBSERVATION.items()
+    },
+    choices=("no-op", "stop", *entities.MOVES),
+    aims=(Aim("target", FIRST_ATTACK, "targets"),),
+    limiting_options=("prob_obs_enemy", "action_mask"),
+    observation_sets=("targets", "others"),
+    state_sets=("allies", "enemies"),
+)
 
 
 def meaning_of(options: Mapping[str, Any], team: str = ALLIES) -> Meaning:
     """Returns the meaning for one team of a battle that has these options."""
+    if options.get("observation") == "entities":
+        return _OF_ENTITIES
     teams = Teams.of(options).as_seen_by(team)
     ours, theirs = (tuple(f"is {name}" for name in teams.one_hot(side)) for side in (0, 1))
     our_vitals, their_vitals = (

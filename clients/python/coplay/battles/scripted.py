@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from coplay.battles import entities
 from coplay.battles.state import Side, read_sides
 from coplay.battles.units import (
     DIRECTIONS,
@@ -41,7 +42,8 @@ class ScriptedTeam:
 
     It reads the global state, as SMAC's heuristic does, so it knows more than its agents see. An
     agent walks towards a target that is out of its reach. A medivac heals the nearest wounded
-    ally, and otherwise follows the nearest one.
+    ally, and otherwise follows the nearest one. With `observation="entities"`, an agent passes
+    over a target in reach that is not among the nearest few, which alone it can attack.
 
     Args:
         spec: The battle's spec. With `opponent="agents"`, give it the spec and the steps of a
@@ -66,6 +68,7 @@ class ScriptedTeam:
             )
         self.spec = spec
         self.tactic = tactic
+        self._has_view = spec.options.get("observation") == "entities"
         self.targets = np.zeros((0, spec.num_agents), int)
         """The [B, N] targets that "nearest" keeps to, which is all that a team remembers."""
 
@@ -90,6 +93,12 @@ class ScriptedTeam:
             if not self.spec.options["action_mask"]:
                 # The mask then allows an attack out of reach, which would do nothing.
                 attacks &= _pick(distances, targets) <= self._reach(allies) - _ROUNDING
+            if self._has_view:
+                is_target = self._listed(step, allies) == targets[..., None]
+                attacks &= is_target.any(axis=-1)
+                return _discrete_actions(
+                    step, attacks, is_target.argmax(axis=-1), _in_frame(step, headings)
+                )
             slots = self._slots(units, distances, targets)
             return _discrete_actions(step, attacks, slots, headings)
         return _polar_actions(attacks, headings)
@@ -105,6 +114,10 @@ class ScriptedTeam:
         wounded = units.alive & healable & (units.health < units.figure("max_health") - 1e-3)
         patients = np.where(wounded.any(axis=1, keepdims=True), wounded, healable)
         valid = units.alive[:, None] & np.where(healer, patients[:, None], hostile & hittable)
+        reach = self._reach(allies)[..., None]
+        if self._has_view:
+            is_listed = self._listed(step, allies)[..., None] == np.arange(len(hostile))
+            valid &= is_listed.any(axis=-2) | (distances > reach) | (distances == 0)
         targets = _least(distances, valid)
 
         if self.tactic == "nearest":
@@ -113,12 +126,17 @@ class ScriptedTeam:
                 targets = np.where(keeps & ~step.started[:, None], self.targets, targets)
             self.targets = targets
             return targets
-        reach = self._reach(allies)[..., None]
         near = (distances <= reach) & (gaps <= allies.figure("range")[..., None] + _DETOUR)
         # Among the equally weak, all prefer the one that is nearest to the team as a whole.
         from_team = (distances * allies.alive[..., None]).mean(axis=1)
         weakest = _least((units.health + units.shield + from_team / 100)[:, None], valid & near)
         return np.where(weakest != _NOBODY, weakest, targets)
+
+    def _listed(self, step: Step, allies: Side) -> Array:
+        """Returns the [B, N, TARGETS] units that the view lets each agent aim at, or nobody."""
+        numbers = entities.target_numbers(step.observation)
+        first = np.where(allies.figure("healing") > 0, 0, self.spec.num_agents)
+        return np.where(numbers >= 0, first[..., None] + numbers, _NOBODY)
 
     def _reach(self, allies: Side) -> Array:
         """Returns, as [B, N], how far each agent may be told to attack or heal."""
@@ -168,6 +186,14 @@ def _away_from(places: Array, threats: Array) -> Array:
     left = np.stack([-away[..., 1], away[..., 0]], axis=-1)
     inwards = ((MAP_SIZE / 2 - places) * left).sum(axis=-1, keepdims=True) >= 0
     return MOVE_DISTANCE * np.where(outside, np.where(inwards, left, -left), away)
+
+
+def _in_frame(step: Step, headings: Array) -> Array:
+    """Returns [B, N, 2] headings on the map as they are in each agent's frame of the view."""
+    own = entities.read(step.observation, "self")[..., 0]
+    east, north = headings[..., 0], headings[..., 1]
+    turned = [east * own[f"east_{axis}"] + north * own[f"north_{axis}"] for axis in "xy"]
+    return np.stack(turned, axis=-1)
 
 
 def _discrete_actions(step: Step, attacks: Array, slots: Array, headings: Array) -> Array:

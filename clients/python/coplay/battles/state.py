@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coplay.battles import entities
 from coplay.battles.teams import Teams
-from coplay.battles.units import MAP_SIZE, NAMES, PLAYABLE_SIZE, STOCK, column
+from coplay.battles.units import MAP_SIZE, NAMES, NUMBERED, PLAYABLE_SIZE, STOCK, column
 from coplay.errors import InvalidArgumentError
 from coplay.specs import Spec, split
 from coplay.tensors import Array
@@ -25,7 +26,7 @@ class Side(NamedTuple):
     shield: Array
     """[B, K]: the points of shield that each unit has left."""
     cooldown: Array
-    """[B, K]: the game loops until each weapon is ready. The state lacks it for enemies."""
+    """[B, K]: the game loops until each weapon is ready. SMAC's state lacks it for enemies."""
 
     def figure(self, field: str) -> Array:
         """Returns a field of `UnitType` for each unit, as [B, K]."""
@@ -38,6 +39,8 @@ def read_sides(spec: Spec, state: Array | None) -> tuple[Side, Side]:
         raise InvalidArgumentError("the step lacks the field 'state': ask for it in `fields`")
     teams = Teams.of(spec.options).as_seen_by(spec.teams[0])
     ally_rows, enemy_rows = split(state, spec.state_parts[:2]).values()
+    if spec.options.get("observation") == "entities":
+        return _read_fighters(ally_rows), _read_fighters(enemy_rows)
     scripted = spec.options.get("opponent") != "agents"
     return _read_side(teams, 0, ally_rows, False), _read_side(teams, 1, enemy_rows, scripted)
 
@@ -53,16 +56,27 @@ def _read_side(teams: Teams, side: int, rows: Array, stock: bool) -> Side:
     if stock:
         types += STOCK
     x = 1 if side else 2
-    shield, cooldown = np.zeros((2, *types.shape))
-    if teams.has_shields(side):
-        shield = rows[..., x + 2] * np.take(column("max_shield"), types)
-    if not side:
-        cooldown = rows[..., 1] * np.take(column("cooldown_divisor"), types)
+    nothing = np.zeros(types.shape)
+    shield = rows[..., x + 2] if teams.has_shields(side) else nothing
+    return _scaled(
+        types, rows[..., x : x + 2], rows[..., 0], shield, nothing if side else rows[..., 1]
+    )
+
+
+def _read_fighters(rows: Array) -> Side:
+    units = np.ascontiguousarray(rows).view(entities.FIGHTER)[..., 0]
+    types = np.rint(units["type"] * len(NUMBERED)).astype(int)
+    places = np.stack([units["x"], units["y"]], axis=-1)
+    return _scaled(types, places, units["health"], units["shield"], units["cooldown"])
+
+
+def _scaled(types: Array, places: Array, health: Array, shield: Array, cooldown: Array) -> Side:
+    """Returns the side whose columns in the state are these."""
     return Side(
-        alive=rows[..., 0] > 0,
+        alive=health > 0,
         types=types,
-        places=rows[..., x : x + 2].astype(np.float64) * PLAYABLE_SIZE + MAP_SIZE / 2,
-        health=rows[..., 0] * np.take(column("max_health"), types),
-        shield=shield,
-        cooldown=cooldown,
+        places=places.astype(np.float64) * PLAYABLE_SIZE + MAP_SIZE / 2,
+        health=health * np.take(column("max_health"), types),
+        shield=shield * np.take(column("max_shield"), types),
+        cooldown=cooldown * np.take(column("cooldown_divisor"), types),
     )

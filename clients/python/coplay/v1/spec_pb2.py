@@ -15,45 +15,45 @@ _sym_db = _symbol_database.Default()
 from coplay.v1 import value_pb2 as coplay_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63oplay/v1/spec.proto\x12\tcoplay.v1\x1a\x15\x63oplay/v1/value.proto\"\x96\x06\n\x0f\x45nvironmentSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x14\n\x0coptions_json\x18\x04 \x01(\t\x12\x1b\n\x13options_schema_json\x18\x05 \x01(\t\x12\x17\n\x0fmutable_options\x18\x06 \x03(\t\x12$\n\x06\x61gents\x18\x07 \x03(\x0b\x32\x14.coplay.v1.AgentSpec\x12*\n\x11observation_parts\x18\x08 \x03(\x0b\x32\x0f.coplay.v1.Part\x12\x12\n\nstate_size\x18\t \x01(\r\x12$\n\x0bstate_parts\x18\n \x03(\x0b\x32\x0f.coplay.v1.Part\x12\"\n\x05infos\x18\x0b \x03(\x0b\x32\x13.coplay.v1.InfoSpec\x12\x0e\n\x06masked\x18\x0c \x01(\x08\x12\x15\n\rdeterministic\x18\r \x01(\x08\x12\x11\n\tsnapshots\x18\x0e \x01(\x08\x12\x0f\n\x07renders\x18\x0f \x01(\x08\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x19\n\x11max_episode_steps\x18\x11 \x01(\r\x12\x0f\n\x07replays\x18\x12 \x01(\x08\x12\x18\n\x10suggested_copies\x18\x13 \x01(\r\x12\x13\n\x0bunavailable\x18\x14 \x01(\t\x12\x13\n\x0bmask_source\x18\x15 \x01(\t\x12\x13\n\x0b\x63ode_digest\x18\x16 \x01(\t\x12#\n\tagent_ids\x18\x17 \x03(\x0b\x32\x10.coplay.v1.Value\x12%\n\x0bstate_space\x18\x18 \x01(\x0b\x32\x10.coplay.v1.Space\x12\x16\n\x0eopposing_teams\x18\x19 \x03(\t\x12+\n\x0cteam_layouts\x18\x1a \x03(\x0b\x32\x15.coplay.v1.TeamLayout\x12\"\n\x1astate_repeats_observations\x18\x1b \x01(\x08\x12\x14\n\x0c\x64\x65tails_json\x18\x1c \x01(\t\x12#\n\x07meaning\x18\x1d \x01(\x0b\x32\x12.coplay.v1.Meaning\"\xd9\x01\n\x07Meaning\x12+\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x1a.coplay.v1.Meaning.Columns\x12\x0f\n\x07\x63hoices\x18\x02 \x03(\t\x12\x1c\n\x04\x61ims\x18\x03 \x03(\x0b\x32\x0e.coplay.v1.Aim\x12\x16\n\x0e\x61\x63tion_columns\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65\x66ining_options\x18\x05 \x03(\t\x12\x18\n\x10limiting_options\x18\x06 \x03(\t\x1a&\n\x07\x43olumns\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05names\x18\x02 \x03(\t\"p\n\x03\x41im\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x66irst_choice\x18\x02 \x01(\r\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x13\n\x0b\x63ounts_self\x18\x04 \x01(\x08\x12\x0f\n\x07if_part\x18\x05 \x01(\t\x12\x11\n\tif_column\x18\x06 \x01(\t\"\xa6\x01\n\nTeamLayout\x12\x0c\n\x04team\x18\x01 \x01(\t\x12*\n\x11observation_parts\x18\x02 \x03(\x0b\x32\x0f.coplay.v1.Part\x12\x13\n\x0bstate_start\x18\x03 \x01(\r\x12$\n\x0bstate_parts\x18\x04 \x03(\x0b\x32\x0f.coplay.v1.Part\x12#\n\x07meaning\x18\x05 \x01(\x0b\x32\x12.coplay.v1.Meaning\"|\n\tAgentSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12+\n\x11observation_space\x18\x03 \x01(\x0b\x32\x10.coplay.v1.Space\x12&\n\x0c\x61\x63tion_space\x18\x04 \x01(\x0b\x32\x10.coplay.v1.Space\"\x9d\x02\n\x05Space\x12,\n\x08\x64iscrete\x18\x01 \x01(\x0b\x32\x18.coplay.v1.DiscreteSpaceH\x00\x12\"\n\x03\x62ox\x18\x02 \x01(\x0b\x32\x13.coplay.v1.BoxSpaceH\x00\x12$\n\x04\x64ict\x18\x03 \x01(\x0b\x32\x14.coplay.v1.DictSpaceH\x00\x12&\n\x05tuple\x18\x04 \x01(\x0b\x32\x15.coplay.v1.TupleSpaceH\x00\x12\x37\n\x0emulti_discrete\x18\x05 \x01(\x0b\x32\x1d.coplay.v1.MultiDiscreteSpaceH\x00\x12\x33\n\x0cmulti_binary\x18\x06 \x01(\x0b\x32\x1b.coplay.v1.MultiBinarySpaceH\x00\x42\x06\n\x04kind\";\n\rDiscreteSpace\x12\x0c\n\x04size\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x01(\x11\x12\r\n\x05\x64type\x18\x03 \x01(\t\"^\n\x12MultiDiscreteSpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12*\n\x08\x65lements\x18\x02 \x03(\x0b\x32\x18.coplay.v1.DiscreteSpace\x12\r\n\x05\x64type\x18\x03 \x01(\t\"8\n\x10MultiBinarySpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x15\n\rfrom_sequence\x18\x02 \x01(\x08\".\n\nTupleSpace\x12 \n\x06spaces\x18\x01 \x03(\x0b\x32\x10.coplay.v1.Space\"C\n\x08\x42oxSpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x0b\n\x03low\x18\x02 \x03(\x01\x12\x0c\n\x04high\x18\x03 \x03(\x01\x12\r\n\x05\x64type\x18\x04 \x01(\t\"\x8f\x01\n\tDictSpace\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.coplay.v1.DictSpace.Entry\x1aU\n\x05\x45ntry\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05space\x18\x02 \x01(\x0b\x32\x10.coplay.v1.Space\x12\x1d\n\x03key\x18\x03 \x01(\x0b\x32\x10.coplay.v1.Value\"1\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x0c\n\x04size\x18\x03 \x01(\r\"A\n\x08InfoSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\taggregate\x18\x02 \x01(\x0e\x32\x14.coplay.v1.Aggregate*a\n\tAggregate\x12\x19\n\x15\x41GGREGATE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x41GGREGATE_LAST\x10\x01\x12\x11\n\rAGGREGATE_SUM\x10\x02\x12\x12\n\x0e\x41GGREGATE_MEAN\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x63oplay/v1/spec.proto\x12\tcoplay.v1\x1a\x15\x63oplay/v1/value.proto\"\x96\x06\n\x0f\x45nvironmentSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x14\n\x0coptions_json\x18\x04 \x01(\t\x12\x1b\n\x13options_schema_json\x18\x05 \x01(\t\x12\x17\n\x0fmutable_options\x18\x06 \x03(\t\x12$\n\x06\x61gents\x18\x07 \x03(\x0b\x32\x14.coplay.v1.AgentSpec\x12*\n\x11observation_parts\x18\x08 \x03(\x0b\x32\x0f.coplay.v1.Part\x12\x12\n\nstate_size\x18\t \x01(\r\x12$\n\x0bstate_parts\x18\n \x03(\x0b\x32\x0f.coplay.v1.Part\x12\"\n\x05infos\x18\x0b \x03(\x0b\x32\x13.coplay.v1.InfoSpec\x12\x0e\n\x06masked\x18\x0c \x01(\x08\x12\x15\n\rdeterministic\x18\r \x01(\x08\x12\x11\n\tsnapshots\x18\x0e \x01(\x08\x12\x0f\n\x07renders\x18\x0f \x01(\x08\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x19\n\x11max_episode_steps\x18\x11 \x01(\r\x12\x0f\n\x07replays\x18\x12 \x01(\x08\x12\x18\n\x10suggested_copies\x18\x13 \x01(\r\x12\x13\n\x0bunavailable\x18\x14 \x01(\t\x12\x13\n\x0bmask_source\x18\x15 \x01(\t\x12\x13\n\x0b\x63ode_digest\x18\x16 \x01(\t\x12#\n\tagent_ids\x18\x17 \x03(\x0b\x32\x10.coplay.v1.Value\x12%\n\x0bstate_space\x18\x18 \x01(\x0b\x32\x10.coplay.v1.Space\x12\x16\n\x0eopposing_teams\x18\x19 \x03(\t\x12+\n\x0cteam_layouts\x18\x1a \x03(\x0b\x32\x15.coplay.v1.TeamLayout\x12\"\n\x1astate_repeats_observations\x18\x1b \x01(\x08\x12\x14\n\x0c\x64\x65tails_json\x18\x1c \x01(\t\x12#\n\x07meaning\x18\x1d \x01(\x0b\x32\x12.coplay.v1.Meaning\"\x87\x02\n\x07Meaning\x12+\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x1a.coplay.v1.Meaning.Columns\x12\x0f\n\x07\x63hoices\x18\x02 \x03(\t\x12\x1c\n\x04\x61ims\x18\x03 \x03(\x0b\x32\x0e.coplay.v1.Aim\x12\x16\n\x0e\x61\x63tion_columns\x18\x04 \x03(\t\x12\x18\n\x10\x64\x65\x66ining_options\x18\x05 \x03(\t\x12\x18\n\x10limiting_options\x18\x06 \x03(\t\x12\x18\n\x10observation_sets\x18\x07 \x03(\t\x12\x12\n\nstate_sets\x18\x08 \x03(\t\x1a&\n\x07\x43olumns\x12\x0c\n\x04part\x18\x01 \x01(\t\x12\r\n\x05names\x18\x02 \x03(\t\"p\n\x03\x41im\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x66irst_choice\x18\x02 \x01(\r\x12\x0c\n\x04part\x18\x03 \x01(\t\x12\x13\n\x0b\x63ounts_self\x18\x04 \x01(\x08\x12\x0f\n\x07if_part\x18\x05 \x01(\t\x12\x11\n\tif_column\x18\x06 \x01(\t\"\xa6\x01\n\nTeamLayout\x12\x0c\n\x04team\x18\x01 \x01(\t\x12*\n\x11observation_parts\x18\x02 \x03(\x0b\x32\x0f.coplay.v1.Part\x12\x13\n\x0bstate_start\x18\x03 \x01(\r\x12$\n\x0bstate_parts\x18\x04 \x03(\x0b\x32\x0f.coplay.v1.Part\x12#\n\x07meaning\x18\x05 \x01(\x0b\x32\x12.coplay.v1.Meaning\"|\n\tAgentSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04team\x18\x02 \x01(\t\x12+\n\x11observation_space\x18\x03 \x01(\x0b\x32\x10.coplay.v1.Space\x12&\n\x0c\x61\x63tion_space\x18\x04 \x01(\x0b\x32\x10.coplay.v1.Space\"\x9d\x02\n\x05Space\x12,\n\x08\x64iscrete\x18\x01 \x01(\x0b\x32\x18.coplay.v1.DiscreteSpaceH\x00\x12\"\n\x03\x62ox\x18\x02 \x01(\x0b\x32\x13.coplay.v1.BoxSpaceH\x00\x12$\n\x04\x64ict\x18\x03 \x01(\x0b\x32\x14.coplay.v1.DictSpaceH\x00\x12&\n\x05tuple\x18\x04 \x01(\x0b\x32\x15.coplay.v1.TupleSpaceH\x00\x12\x37\n\x0emulti_discrete\x18\x05 \x01(\x0b\x32\x1d.coplay.v1.MultiDiscreteSpaceH\x00\x12\x33\n\x0cmulti_binary\x18\x06 \x01(\x0b\x32\x1b.coplay.v1.MultiBinarySpaceH\x00\x42\x06\n\x04kind\";\n\rDiscreteSpace\x12\x0c\n\x04size\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x01(\x11\x12\r\n\x05\x64type\x18\x03 \x01(\t\"^\n\x12MultiDiscreteSpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12*\n\x08\x65lements\x18\x02 \x03(\x0b\x32\x18.coplay.v1.DiscreteSpace\x12\r\n\x05\x64type\x18\x03 \x01(\t\"8\n\x10MultiBinarySpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x15\n\rfrom_sequence\x18\x02 \x01(\x08\".\n\nTupleSpace\x12 \n\x06spaces\x18\x01 \x03(\x0b\x32\x10.coplay.v1.Space\"C\n\x08\x42oxSpace\x12\r\n\x05shape\x18\x01 \x03(\r\x12\x0b\n\x03low\x18\x02 \x03(\x01\x12\x0c\n\x04high\x18\x03 \x03(\x01\x12\r\n\x05\x64type\x18\x04 \x01(\t\"\x8f\x01\n\tDictSpace\x12+\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1a.coplay.v1.DictSpace.Entry\x1aU\n\x05\x45ntry\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x05space\x18\x02 \x01(\x0b\x32\x10.coplay.v1.Space\x12\x1d\n\x03key\x18\x03 \x01(\x0b\x32\x10.coplay.v1.Value\"1\n\x04Part\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\r\x12\x0c\n\x04size\x18\x03 \x01(\r\"A\n\x08InfoSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\taggregate\x18\x02 \x01(\x0e\x32\x14.coplay.v1.Aggregate*a\n\tAggregate\x12\x19\n\x15\x41GGREGATE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x41GGREGATE_LAST\x10\x01\x12\x11\n\rAGGREGATE_SUM\x10\x02\x12\x12\n\x0e\x41GGREGATE_MEAN\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'coplay.v1.spec_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_AGGREGATE']._serialized_start=2364
-  _globals['_AGGREGATE']._serialized_end=2461
+  _globals['_AGGREGATE']._serialized_start=2410
+  _globals['_AGGREGATE']._serialized_end=2507
   _globals['_ENVIRONMENTSPEC']._serialized_start=59
   _globals['_ENVIRONMENTSPEC']._serialized_end=849
   _globals['_MEANING']._serialized_start=852
-  _globals['_MEANING']._serialized_end=1069
-  _globals['_MEANING_COLUMNS']._serialized_start=1031
-  _globals['_MEANING_COLUMNS']._serialized_end=1069
-  _globals['_AIM']._serialized_start=1071
-  _globals['_AIM']._serialized_end=1183
-  _globals['_TEAMLAYOUT']._serialized_start=1186
-  _globals['_TEAMLAYOUT']._serialized_end=1352
-  _globals['_AGENTSPEC']._serialized_start=1354
-  _globals['_AGENTSPEC']._serialized_end=1478
-  _globals['_SPACE']._serialized_start=1481
-  _globals['_SPACE']._serialized_end=1766
-  _globals['_DISCRETESPACE']._serialized_start=1768
-  _globals['_DISCRETESPACE']._serialized_end=1827
-  _globals['_MULTIDISCRETESPACE']._serialized_start=1829
-  _globals['_MULTIDISCRETESPACE']._serialized_end=1923
-  _globals['_MULTIBINARYSPACE']._serialized_start=1925
-  _globals['_MULTIBINARYSPACE']._serialized_end=1981
-  _globals['_TUPLESPACE']._serialized_start=1983
-  _globals['_TUPLESPACE']._serialized_end=2029
-  _globals['_BOXSPACE']._serialized_start=2031
-  _globals['_BOXSPACE']._serialized_end=2098
-  _globals['_DICTSPACE']._serialized_start=2101
-  _globals['_DICTSPACE']._serialized_end=2244
-  _globals['_DICTSPACE_ENTRY']._serialized_start=2159
-  _globals['_DICTSPACE_ENTRY']._serialized_end=2244
-  _globals['_PART']._serialized_start=2246
-  _globals['_PART']._serialized_end=2295
-  _globals['_INFOSPEC']._serialized_start=2297
-  _globals['_INFOSPEC']._serialized_end=2362
+  _globals['_MEANING']._serialized_end=1115
+  _globals['_MEANING_COLUMNS']._serialized_start=1077
+  _globals['_MEANING_COLUMNS']._serialized_end=1115
+  _globals['_AIM']._serialized_start=1117
+  _globals['_AIM']._serialized_end=1229
+  _globals['_TEAMLAYOUT']._serialized_start=1232
+  _globals['_TEAMLAYOUT']._serialized_end=1398
+  _globals['_AGENTSPEC']._serialized_start=1400
+  _globals['_AGENTSPEC']._serialized_end=1524
+  _globals['_SPACE']._serialized_start=1527
+  _globals['_SPACE']._serialized_end=1812
+  _globals['_DISCRETESPACE']._serialized_start=1814
+  _globals['_DISCRETESPACE']._serialized_end=1873
+  _globals['_MULTIDISCRETESPACE']._serialized_start=1875
+  _globals['_MULTIDISCRETESPACE']._serialized_end=1969
+  _globals['_MULTIBINARYSPACE']._serialized_start=1971
+  _globals['_MULTIBINARYSPACE']._serialized_end=2027
+  _globals['_TUPLESPACE']._serialized_start=2029
+  _globals['_TUPLESPACE']._serialized_end=2075
+  _globals['_BOXSPACE']._serialized_start=2077
+  _globals['_BOXSPACE']._serialized_end=2144
+  _globals['_DICTSPACE']._serialized_start=2147
+  _globals['_DICTSPACE']._serialized_end=2290
+  _globals['_DICTSPACE_ENTRY']._serialized_start=2205
+  _globals['_DICTSPACE_ENTRY']._serialized_end=2290
+  _globals['_PART']._serialized_start=2292
+  _globals['_PART']._serialized_end=2341
+  _globals['_INFOSPEC']._serialized_start=2343
+  _globals['_INFOSPEC']._serialized_end=2408
 # @@protoc_insertion_point(module_scope)

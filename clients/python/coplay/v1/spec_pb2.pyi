@@ -81,7 +81,7 @@ class EnvironmentSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., version: _Optional[int] = ..., description: _Optional[str] = ..., options_json: _Optional[str] = ..., options_schema_json: _Optional[str] = ..., mutable_options: _Optional[_Iterable[str]] = ..., agents: _Optional[_Iterable[_Union[AgentSpec, _Mapping]]] = ..., observation_parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., state_size: _Optional[int] = ..., state_parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ..., infos: _Optional[_Iterable[_Union[InfoSpec, _Mapping]]] = ..., masked: bool = ..., deterministic: bool = ..., snapshots: bool = ..., renders: bool = ..., fingerprint: _Optional[str] = ..., max_episode_steps: _Optional[int] = ..., replays: bool = ..., suggested_copies: _Optional[int] = ..., unavailable: _Optional[str] = ..., mask_source: _Optional[str] = ..., code_digest: _Optional[str] = ..., agent_ids: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., state_space: _Optional[_Union[Space, _Mapping]] = ..., opposing_teams: _Optional[_Iterable[str]] = ..., team_layouts: _Optional[_Iterable[_Union[TeamLayout, _Mapping]]] = ..., state_repeats_observations: bool = ..., details_json: _Optional[str] = ..., meaning: _Optional[_Union[Meaning, _Mapping]] = ...) -> None: ...
 
 class Meaning(_message.Message):
-    __slots__ = ("columns", "choices", "aims", "action_columns", "defining_options", "limiting_options")
+    __slots__ = ("columns", "choices", "aims", "action_columns", "defining_options", "limiting_options", "observation_sets", "state_sets")
     class Columns(_message.Message):
         __slots__ = ("part", "names")
         PART_FIELD_NUMBER: _ClassVar[int]
@@ -95,13 +95,17 @@ class Meaning(_message.Message):
     ACTION_COLUMNS_FIELD_NUMBER: _ClassVar[int]
     DEFINING_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     LIMITING_OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_SETS_FIELD_NUMBER: _ClassVar[int]
+    STATE_SETS_FIELD_NUMBER: _ClassVar[int]
     columns: _containers.RepeatedCompositeFieldContainer[Meaning.Columns]
     choices: _containers.RepeatedScalarFieldContainer[str]
     aims: _containers.RepeatedCompositeFieldContainer[Aim]
     action_columns: _containers.RepeatedScalarFieldContainer[str]
     defining_options: _containers.RepeatedScalarFieldContainer[str]
     limiting_options: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, columns: _Optional[_Iterable[_Union[Meaning.Columns, _Mapping]]] = ..., choices: _Optional[_Iterable[str]] = ..., aims: _Optional[_Iterable[_Union[Aim, _Mapping]]] = ..., action_columns: _Optional[_Iterable[str]] = ..., defining_options: _Optional[_Iterable[str]] = ..., limiting_options: _Optional[_Iterable[str]] = ...) -> None: ...
+    observation_sets: _containers.RepeatedScalarFieldContainer[str]
+    state_sets: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, columns: _Optional[_Iterable[_Union[Meaning.Columns, _Mapping]]] = ..., choices: _Optional[_Iterable[str]] = ..., aims: _Optional[_Iterable[_Union[Aim, _Mapping]]] = ..., action_columns: _Optional[_Iterable[str]] = ..., defining_options: _Optional[_Iterable[str]] = ..., limiting_options: _Optional[_Iterable[str]] = ..., observation_sets: _Optional[_Iterable[str]] = ..., state_sets: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Aim(_message.Message):
     __slots__ = ("name", "first_choice", "part", "counts_self", "if_part", "if_column")

@@ -18,6 +18,7 @@ from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.rules import mirroring
 from coplay_server.envs.battle.rules.records import ORDER, UNIT, as_records
 from coplay_server.envs.battle.side import Side
+from coplay_server.envs.battle.sides import make_side, side_slots
 
 
 class _Picture:
@@ -33,13 +34,13 @@ class _Picture:
         self.flips = (False, False) if team == ALLIES else options.flips
         self.listing = memory[f"listing/{team}"]
         self.spec = shapes.spec_of(own_options)
-        own_memory = {name: memory[f"{name}/{team}"] for name in Side.slots(own_options)}
+        own_memory = {name: memory[f"{name}/{team}"] for name in side_slots(own_options)}
         own_memory["rng"] = memory["rng"]
         # These two are filled in before each use, so they are no part of a snapshot.
         own_memory["units"] = np.zeros_like(memory["units"])
         own_memory["types"] = np.zeros_like(memory["types"])
         mirrored = np.flip(walkable, tuple(np.flatnonzero(self.flips).tolist()))
-        self.side = Side(own_options, own_memory, np.ascontiguousarray(mirrored))
+        self.side = make_side(own_options, own_memory, np.ascontiguousarray(mirrored), stock=False)
         self._units, self._types = as_records(memory["units"], UNIT), memory["types"]
 
     def look(self, rows: Array) -> Side:
@@ -72,7 +73,7 @@ class BothSides:
         units = sum(options.teams.sizes)
         slots: dict[str, Slot] = {}
         for team in (ALLIES, ENEMIES):
-            own = Side.slots(options.as_seen_by(team))
+            own = side_slots(options.as_seen_by(team))
             own["listing"] = Slot("i2", (units,), 0, units - 1)
             slots |= {f"{name}/{team}": slot for name, slot in own.items()}
         return slots
@@ -103,6 +104,10 @@ class BothSides:
     def restart(self, rows: Array) -> None:
         for picture in self._pictures:
             picture.look(rows).restart(rows)
+
+    def refresh(self, rows: Array) -> None:
+        for picture in self._pictures:
+            picture.look(rows).refresh(rows)
 
     def give_orders(self, rows: Array, actions: Actions, info: Mapping[str, Array]) -> Array:
         orders = np.zeros(self._units.shape, ORDER)

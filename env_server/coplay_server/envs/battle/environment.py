@@ -19,12 +19,9 @@ from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.rules import draws
 from coplay_server.envs.battle.rules.records import UNIT, as_records, field_count, stats_table
 from coplay_server.envs.battle.side import Side
+from coplay_server.envs.battle.sides import make_side, side_slots
 
 BattleOptionsT = TypeVar("BattleOptionsT", bound=BattleOptions)
-
-
-def _rules_of(options: BattleOptions) -> type[Side] | type[BothSides]:
-    return BothSides if options.opponent == "agents" else Side
 
 
 class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
@@ -39,7 +36,11 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
         self.stats = stats_table(use_unit_ranges=options.use_unit_ranges)
         self.walkable = grounds.cells(options.ground_rows, grounds.WALKABLE)
         self.cliffs = grounds.cells(options.ground_rows, grounds.CLIFF)
-        self.rules = _rules_of(options)(options, memory, self.walkable)
+        self.rules: Side | BothSides = (
+            BothSides(options, memory, self.walkable)
+            if options.opponent == "agents"
+            else make_side(options, memory, self.walkable, stock=True)
+        )
         self._start_points = np.array(options.start_points(0) + options.start_points(1))
         created = options.teams.created(0) + options.teams.created(1)
         self._created_types = np.array([NAMES.index(name) for name in created], np.uint8)
@@ -48,7 +49,7 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
     def describe(cls, options: BattleOptionsT) -> Spec:
         ground = options.ground_rows
         details: dict[str, Any] = {"ground": list(ground), "heights": list(grounds.heights(ground))}
-        details |= shapes.labels(options)
+        details |= shapes.labels(options) | {"unused_options": options.unused}
         return dataclasses.replace(shapes.spec_of(options), details=details)
 
     @classmethod
@@ -58,7 +59,7 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
             "units": Slot("f4", (units, field_count(UNIT)), 0, max(column("max_health"))),
             "types": Slot("u1", (units,), 0, len(NUMBERED) - 1),
             "struck": Slot("i2", (units,), -1, units - 1),
-            **_rules_of(options).slots(options),
+            **(BothSides.slots if options.opponent == "agents" else side_slots)(options),
             "steps": Slot("i4", (), 0, options.max_steps),
         }
 
@@ -76,7 +77,11 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
         if options.unit_weights:
             totals = np.cumsum([options.unit_weights.get(name, 0.0) for name in NAMES])
             never_alone = np.array([name in options.never_alone for name in NAMES])
-            draws.draw_teams(rows, rng, totals / totals[-1], never_alone, self.allies, self.types)
+            given = rows, rng, totals / totals[-1], never_alone, self.allies, self.types
+            if options.enemy_worth is None:
+                draws.draw_teams(*given)
+            else:
+                draws.draw_armies(*given, float(options.enemy_worth))
         else:
             self.types[rows] = self._created_types
         if options.opponent == "scripted":
@@ -99,6 +104,9 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
         steps = np.minimum(self.memory["steps"][rows] + 1, self.options.max_steps)
         self.memory["steps"][rows] = info["length"][rows] = steps
         outcome.truncated[rows] = steps == self.options.max_steps
+
+    def load(self) -> None:
+        self.rules.refresh(np.arange(len(self.units)))
 
     def alive(self, rows: Array) -> Array:
         return np.asarray(self.units["health"][:, : self.spec.num_agents][rows] > 0)

@@ -50,6 +50,8 @@ class BattleOptions(Options):
     """The types that each "unit" is drawn from in each episode, with their relative chances."""
     never_alone: list[UnitName] = Field([], max_length=len(TYPES))
     """A team is drawn again if it has only these types."""
+    enemy_worth: float | None = Field(None, ge=0.1, le=10)
+    """If set, each side is drawn by itself, with enemies worth about this many times the allies."""
     reflect_chance: float | None = Field(None, ge=0, le=1)
     """If set, starts are drawn: enemies mirror the allies with this chance, or surround them."""
     use_unit_ranges: bool = False
@@ -60,11 +62,13 @@ class BattleOptions(Options):
     """The chance that an agent can see an enemy that another agent saw first."""
     action_mask: bool = True
     """Whether the mask forbids attacks on enemies out of reach. If not, those give no order."""
+    enemy_health: float = Field(1.0, ge=0.05, le=1)
+    """The share of their health and shields with which the enemies start."""
 
     actions: Literal["discrete", "polar"] = "discrete"
     """SMAC's "discrete" actions, or "polar": the chance to attack, an angle and a distance."""
-    observation: Literal["smac", "shared"] = "smac"
-    """What agents see: "smac", or "shared", which adds a summary of both sides."""
+    observation: Literal["smac", "shared", "entities"] = "smac"
+    """What agents see: "smac", that and a "shared" summary, or "entities", alike on all maps."""
     order: Literal["fixed", "nearest"] = "fixed"
     """How units are listed in observations and attack actions: "fixed", or "nearest" first."""
     reward: Literal["smac", "global", "local"] = "smac"
@@ -124,6 +128,24 @@ class BattleOptions(Options):
         in_x, in_y = (bool(abs(distance) >= 1) for distance in apart)
         return in_x or not in_y, in_y
 
+    @property
+    def unused(self) -> dict[str, str]:
+        """The options that differ from their defaults to no effect, each with what it needs."""
+        needs: dict[str, str] = {}
+        if self.reward == "smac":
+            keys = ("own_loss_weight", "win_bonus", "approach_reward")
+            needs |= dict.fromkeys(keys, "reward = 'global' or 'local'")
+        else:
+            needs["pay_regeneration"] = "reward = 'smac'"
+        if self.reward != "local":
+            needs |= dict.fromkeys(("neighbours", "local_losses"), "reward = 'local'")
+        if self.opponent == "agents":
+            needs |= dict.fromkeys(("enemy_orders", "enemy_goal"), "opponent = 'scripted'")
+        if not self.unit_weights:
+            needs["never_alone"] = "unit_weights"
+        defaults = BattleOptions.model_fields
+        return {key: it for key, it in needs.items() if getattr(self, key) != defaults[key].default}
+
     def as_seen_by(self, team: str) -> Self:
         """Returns the options whose rules a team follows: it is the allies, against a script."""
         allies, enemies, _ = self.teams.as_seen_by(team)
@@ -168,6 +190,13 @@ class BattleOptions(Options):
         self._check_teams()
         if self.unit_weights is not None:
             self._check_weights(self.unit_weights)
+        elif self.enemy_worth is not None:
+            raise ValueError("option 'enemy_worth' needs 'unit_weights', to draw the types from")
+        if self.observation == "entities" and (self.actions, self.order) != ("discrete", "fixed"):
+            raise ValueError(
+                "observation 'entities' has its own actions and order, so it needs actions = "
+                "'discrete' and order = 'fixed'"
+            )
         self._check_ground()
         self._check_points()
         return self

@@ -1,10 +1,10 @@
-"""The named battles: SMAC's 23 maps, SMACv2's 15 scenarios, and three more of marines."""
+"""The named battles: SMAC's 23 maps, SMACv2's 15 scenarios, and four more."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from coplay.battles.teams import DRAWN, Teams
-from coplay.battles.units import UnitName
+from coplay.battles.units import TYPES, UnitName
 
 Points = list[list[float]]
 Start = Points | dict[UnitName, Points]
@@ -150,6 +150,15 @@ SCENARIOS: dict[str, dict[str, Any]] = {
         f"{race}_{allies}_vs_{enemies}": _smacv2_options(race, allies, enemies)
         for race in _RACES
         for allies, enemies in _SMACV2_SIZES
+    },
+    "skirmish": {
+        "allies": {DRAWN: 8},
+        "enemies": {DRAWN: 8},
+        "max_steps": 200,
+        "unit_weights": {name: 1.0 for name in TYPES if TYPES[name].speed}
+        | {"marine": 2.0, "colossus": 0.6, "medivac": 0.6, "baneling": 0.6},
+        "never_alone": ["baneling", "medivac"],
+        "enemy_worth": 1.1,
     },
 }
 """The default options of each scenario."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from coplay.battles import entities
 from coplay.battles.meanings import meaning_of
 from coplay.battles.teams import ALLIES, ENEMIES, Teams
 from coplay.battles.units import FIRST_ATTACK, NAMES, SMAC_REACH, TYPES
@@ -78,29 +79,44 @@ def spec_of(options: BattleOptions) -> Spec:
     )
 
 
-def _spec_of_allies(options: BattleOptions) -> Spec:
+def _vitals(features: Features) -> tuple[int, int]:
+    """Counts the columns of an ally's and of an enemy's health, and of any shield and type."""
+    return (
+        1 + features.ally_shields + features.type_bits,
+        1 + features.enemy_shields + features.type_bits,
+    )
+
+
+def smac_observation_parts(options: BattleOptions) -> tuple[Part, ...]:
+    """Returns the parts of what `rules.observations.observe` writes."""
     features = features_of(options)
-    allies, enemies = options.teams.sizes
-    # Of every unit there are its health, and its shield and type if the battle has those.
-    ally = 1 + int(features.ally_shields) + features.type_bits
-    enemy = 1 + int(features.enemy_shields) + features.type_bits
+    (allies, enemies), (ally, enemy) = options.teams.sizes, _vitals(features)
     own = ally + (3 if features.shared else 0) + (2 if features.own_position else 0)
-    observation = [
+    return (
+        *([Part("summary", 2, 4)] if features.shared else []),
         Part("moves", 1, 4),
         Part("enemies", enemies, 4 + enemy),
         Part("allies", allies - 1, 4 + ally),
         Part("self", 1, own),
-    ]
-    if features.shared:
-        observation.insert(0, Part("summary", 2, 4))
-    state = (
-        Part("allies", allies, 3 + ally),
-        Part("enemies", enemies, 2 + enemy),
-        Part("last_actions", allies, 3 if features.polar else features.choices),
     )
-    observation_space = Box(-np.inf, np.inf, (width(tuple(observation)),), np.float32)
+
+
+def _spec_of_allies(options: BattleOptions) -> Spec:
+    features = features_of(options)
+    (allies, enemies), (ally, enemy) = options.teams.sizes, _vitals(features)
+    if options.observation == "entities":
+        observation, choices = entities.OBSERVATION_PARTS, entities.CHOICES
+        state = entities.state_parts(allies, enemies)
+    else:
+        observation, choices = smac_observation_parts(options), features.choices
+        state = (
+            Part("allies", allies, 3 + ally),
+            Part("enemies", enemies, 2 + enemy),
+            Part("last_actions", allies, 3 if features.polar else choices),
+        )
+    observation_space = Box(-np.inf, np.inf, (width(observation),), np.float32)
     low, high = np.array([[0, -math.pi, 0], [1, math.pi, SMAC_REACH]], np.float32)
-    action_space = Box(low, high) if features.polar else Discrete(features.choices)
+    action_space = Box(low, high) if features.polar else Discrete(choices)
     infos: dict[str, Aggregate] = dict.fromkeys(
         ("won", "length", "dead_allies", "dead_enemies"), "last"
     )
@@ -112,7 +128,7 @@ def _spec_of_allies(options: BattleOptions) -> Spec:
             for name, count in sorted(options.allies.items())
             for number in range(count)
         ),
-        observation_parts=tuple(observation),
+        observation_parts=observation,
         state_size=width(state),
         state_parts=state,
         infos=infos,
@@ -125,15 +141,19 @@ def _spec_of_allies(options: BattleOptions) -> Spec:
 def labels(options: BattleOptions) -> dict[str, Any]:
     """Returns the names of the actions and of the observations' columns, for `Spec.details`."""
     teams = [ALLIES, ENEMIES] if options.opponent == "agents" else [ALLIES]
-    by_team = [meaning_of(dict(options), team).columns for team in teams]
+    meanings = [meaning_of(dict(options), team) for team in teams]
+    by_team = [meaning.columns for meaning in meanings]
     columns = {part: [list(own[part]) for own in by_team] for part in by_team[0]}
     if len(by_team) > 1:
         # The teams' one-hots may list the types in other orders.
         columns = {
             part: [_without_types(names) for names in both] for part, both in columns.items()
         }
-    targets = [f"target {number}" for number in range(max(options.teams.sizes))]
-    return {"actions": ["no-op", "stop", *by_team[0]["moves"], *targets], "columns": columns}
+    count, words = max(options.teams.sizes), {}
+    if options.observation == "entities":
+        count, words = entities.TARGETS, {"words": {"targets": entities.target_words(count)}}
+    targets = [f"target {number}" for number in range(count)]
+    return {"actions": [*meanings[0].choices, *targets], "columns": columns, **words}
 
 
 def _without_types(names: list[str]) -> list[str]:

@@ -64,8 +64,7 @@ class Side:
                 allowed = np.take_along_axis(self.legal(rows), chosen[rows, :, None], 2)[..., 0]
                 chosen[rows] = np.where(allowed, chosen[rows], STOP_ACTION)
                 info["illegal_actions"][rows] = np.count_nonzero(~allowed, axis=1)
-            orders.from_discrete(rows, chosen, *self._world, self.features, given)
-            last_actions[rows, :, 0] = chosen[rows]
+            self._order(rows, chosen, given)
         return given
 
     def settle(self, rows: Array, before: Array, outcome: Outcome) -> None:
@@ -76,6 +75,9 @@ class Side:
         self._reward(rows, before, info["won"], outcome.reward)
         if self.features.hides_enemies:
             self._spot(rows)
+
+    def refresh(self, rows: Array) -> None:
+        """Works out again whatever it keeps outside `memory`, which is nothing here."""
 
     def legal(self, rows: Array) -> Array:
         mask = np.zeros((len(rows), self.features.allies, self.features.choices), bool)
@@ -90,6 +92,10 @@ class Side:
     def state(self, rows: Array, out: Array) -> None:
         last_actions = self._memory["last_actions"]
         observations.state(rows, *self._world, self._columns, last_actions, self.features, out)
+
+    def _order(self, rows: Array, chosen: Array, given: Array) -> None:
+        orders.from_discrete(rows, chosen, *self._world, self.features, given)
+        self._memory["last_actions"][rows, :, 0] = chosen[rows]
 
     def _spot(self, rows: Array) -> None:
         rng, chance = self._memory["rng"], float(self._options.prob_obs_enemy)

@@ -44,6 +44,7 @@ def _terrain_of(ground: tuple[str, ...]) -> terrain.Terrain:
 class SimulatedBattle(Battle[BattleOptions]):
     options_type = BattleOptions
     version = 3
+    mutable_options = ("enemy_health",)
 
     def __init__(self, options: BattleOptions, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)
@@ -95,6 +96,9 @@ class SimulatedBattle(Battle[BattleOptions]):
                 self._fixed_start = {key: memory[key][rows[0]].copy() for key in created}
             for key, start in self._fixed_start.items():
                 memory[key][rows] = start
+        if self.options.enemy_health < 1:
+            for field in ("health", "shield"):
+                self.units[field][rows, self.allies :] *= self.options.enemy_health
         self.shuffle_enemies(rows)
         memory["orders"][rows] = STOP
         memory["targets"][rows] = -1

@@ -53,6 +53,13 @@ class RealBattleOptions(BattleOptions):
             )
         return opponent
 
+    @field_validator("enemy_health")
+    @classmethod
+    def _is_full(cls, share: float) -> float:
+        if share < 1:
+            raise ValueError("the real game cannot play an enemy_health below 1")
+        return share
+
     @property
     def map_name(self) -> str | None:
         """The map on which the game plays this battle, if it has one."""

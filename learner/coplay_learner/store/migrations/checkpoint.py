@@ -34,7 +34,7 @@ def _give_batches(state: dict[str, Any], mixture: Mixture, spec: Tensor) -> None
 
     Such a stage keeps its weights and its optimiser. Its episodes and its buffers start afresh.
     """
-    state["learners"], state["batches"] = [], []
+    state["learners"], state["batches"], state["coach"] = [], [], {}
     if len(mixture.tasks) > 1:
         return
     snapshots = [] if state["snapshot"] is None else [state["snapshot"]]

@@ -93,7 +93,7 @@ def descend_on_own_loss():
         for name, each in network.items():
             gradients[name] = None if each.grad is None else each.grad.item()
 
-    optimizer.adam.register_step_pre_hook(note_gradients)
+    optimizer.method.register_step_pre_hook(note_gradients)
     optimizer.descend(losses[worker_index()].sum())
     return {name: (gradients[name], round(each.item(), 6)) for name, each in network.items()}
 

@@ -59,6 +59,7 @@ def test_sizes_are_those_of_smac_and_smacv2(engine):
         name: (spec.observation_size, spec.state_size, spec.num_choices, spec.max_episode_steps)
         for name, spec in specs.items()
     }
+    del sizes["skirmish"]  # It has no original.
     assert sizes == SIZES
 
 

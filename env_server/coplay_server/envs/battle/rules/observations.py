@@ -121,7 +121,8 @@ def _write_position(unit: Any, origin: float, scale: float, out: Array, at: int)
 
 
 @inlined
-def _readiness(unit: Any, its: Any) -> float:
+def readiness(unit: Any, its: Any) -> float:
+    """Returns the column that SMAC calls cooldown, which for a healer is its energy."""
     return float((unit.energy if its.healing else unit.cooldown) / its.cooldown_divisor)
 
 
@@ -219,7 +220,7 @@ def observe(
 
             if features.shared:
                 _write_position(me, _CENTRE, MAP_SIZE, out, at)
-                out[at + 2] = _readiness(me, mine)
+                out[at + 2] = readiness(me, mine)
                 at += 3
             out[unsigned(at)] = vitals[agent].health
             _write_shield_and_type(vitals[agent], features.ally_shields, 0, out, at + 1)
@@ -256,7 +257,7 @@ def state(
                 _read_vitals(unit, stats[kind], columns[1 - ally, kind], vitals[index])
                 out[unsigned(at)] = vitals[index].health
                 if ally:
-                    out[unsigned(at + 1)] = _readiness(unit, stats[kind])
+                    out[unsigned(at + 1)] = readiness(unit, stats[kind])
                 _write_position(unit, _CENTRE, PLAYABLE_SIZE, out, at + 1 + ally)
                 _write_shield_and_type(
                     vitals[index], shields, features.type_bits, out, at + 3 + ally
