@@ -1,7 +1,7 @@
-"""Shows how trained policies win their battles: python benchmarks/battle_hunt.py STUDY_FOLDER
+"""Shows how trained policies win their battles: python benchmarks/battle_hunt.py STUDY|RUN
 
-It takes each map's best run, since that is the likeliest to have found an exploit. Each gets a row
-in hunt.csv and a strip of pictures, under hunt/ in the study's folder.
+Of a study it takes each map's best run, since that is the likeliest to have found an exploit. A run
+of a mixture plays each of SMAC's maps. Each map gets a row in hunt.csv and a strip of pictures.
 """
 
 import argparse
@@ -16,8 +16,9 @@ from coplay.battles.state import read_sides
 from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
+from coplay_server.envs.battle.scenarios import SMAC_MAPS
 
-EPISODES, EVALUATION_SEED = 512, 10_000
+EPISODES, EVALUATION_SEED = 256, 10_000
 FRAMES, FRAME_SIZE = 8, 240
 _STOP = 1
 
@@ -68,10 +69,12 @@ def open_loop(counts: Array) -> Policy:
     return act
 
 
-def film(client: coplay.Client, name: str, policy: Policy, path: Path) -> None:
+def film(client: coplay.Client, spec: coplay.Spec, policy: Policy, path: Path) -> None:
     """Draws evenly spaced moments of the first of eight episodes that is won, or of the last."""
     for seed in range(8):
-        with client.make(name, 1, EVALUATION_SEED + seed, autoreset=False) as env:
+        with client.make(
+            spec.name, 1, EVALUATION_SEED + seed, autoreset=False, options=spec.options
+        ) as env:
             step, frames = env.reset(), []
             while step.alive.any():
                 step = env.step(policy(step))
@@ -92,14 +95,14 @@ def best_runs(study: Path) -> list[RunFolder]:
     return [RunFolder(max(results)[-1]) for _, results in sorted(scored.items())]
 
 
-def hunt(client: coplay.Client, run: RunFolder, out: Path) -> Row:
+def hunt(client: coplay.Client, run: RunFolder, name: str, out: Path) -> Row:
     config = run.config()
-    name = config.env.name
-    with client.make(name, EPISODES, EVALUATION_SEED, autoreset=False) as env:
-        watcher = Watcher(env.spec, load_policy(run.path))
+    options = config.env.options
+    with client.make(name, EPISODES, EVALUATION_SEED, autoreset=False, options=options) as env:
+        watcher = Watcher(env.spec, load_policy(run.path, spec=env.spec))
         figures = measure(env, watcher)
         blind = measure(env, open_loop(watcher.counts))
-    film(client, name, load_policy(run.path), out / f"{name}.png")
+    film(client, env.spec, load_policy(run.path, spec=env.spec), out / f"{name}.png")
     idle_share = watcher.idle_enemies / max(watcher.enemies_under_fire, 1)
     return {
         "scenario": name.removeprefix("battle-"),
@@ -114,12 +117,15 @@ def hunt(client: coplay.Client, run: RunFolder, out: Path) -> Row:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", type=Path)
-    study = parser.parse_args().study
-    out = study / "hunt"
-    out.mkdir(exist_ok=True)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("runs/hunt"))
+    arguments = parser.parse_args()
+    played = [(run, run.config().env.name) for run in best_runs(arguments.folder)]
+    played = played or [(RunFolder(arguments.folder), f"battle-{name}") for name in SMAC_MAPS]
+    arguments.out.mkdir(parents=True, exist_ok=True)
     with coplay.connect(timeout=600) as client:
-        write(out / "hunt.csv", (hunt(client, run, out) for run in best_runs(study)))
+        rows = (hunt(client, run, name, arguments.out) for run, name in played)
+        write(arguments.out / "hunt.csv", rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ teams on battles such as users write. sides.csv has it against those teams, on e
 """
 
 import argparse
+import csv
 import functools
 import random
 from collections.abc import Iterator
@@ -14,16 +15,18 @@ from typing import Any
 import torch
 
 import coplay
-from battle_floors import Row, measure, write
+from battle_floors import Policy, Row, measure, write
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
 from coplay.teams import TeamView
 from coplay_learner import load_policy
+from coplay_learner.store.folder import RunFolder
 from coplay_server.envs.battle.rules.draws import WORTH
 from coplay_server.envs.battle.scenarios import SCENARIOS, SMAC_MAPS, describe
 
 SEED = 2**62
 """No run trains or evaluates on this seed, or on the next, which chooses the close battles."""
 EPISODES, OWN_BATTLES = 256, 20
+FLOORS = Path(__file__).parent.parent / "docs/results/battles/floors.csv"
 VIEW = {"observation": "entities"}
 BENCHMARKS = [name for name in SCENARIOS if name in SMAC_MAPS or "_vs_" in name]
 RACES = (
@@ -53,8 +56,19 @@ def play(client: coplay.Client, run: str, scenario: str, options: dict[str, Any]
 
 
 def scenarios(client: coplay.Client, run: str) -> Iterator[Row]:
+    """Random and scripted play are those that battle_floors.py has measured."""
+    trained = {task.env["name"] for task in RunFolder(Path(run)).config().tasks}
+    with FLOORS.open(newline="") as file:
+        floors = {(row["scenario"], row["policy"]): row["won"] for row in csv.DictReader(file)}
     for scenario in BENCHMARKS:
-        yield {"scenario": scenario, **play(client, run, scenario, {})}
+        yield {
+            "scenario": scenario,
+            "benchmark": "SMAC" if scenario in SMAC_MAPS else "SMACv2",
+            "trained_on": "yes" if f"battle-{scenario}" in trained else "no",
+            **play(client, run, scenario, {}),
+            "random": floors[scenario, "random"],
+            "best_script": max(float(floors[scenario, tactic]) for tactic in TACTICS),
+        }
 
 
 def script_wins(
@@ -91,11 +105,13 @@ def own_battles(client: coplay.Client, run: str) -> Iterator[Row]:
         options = draw_battle(rng)
         if options and 0.2 <= max(script_wins(client, options, 32, SEED + 1).values()) <= 0.8:
             found += 1
+            scripts = script_wins(client, options, EPISODES, SEED)
             yield {
                 "battle": describe(options),
                 "ground": options.get("ground", "open"),
-                "policy": play(client, run, "8m", options)["won"],
-                **script_wins(client, options, EPISODES, SEED),
+                "won": play(client, run, "8m", options)["won"],
+                "best_script": max(scripts.values()),
+                **scripts,
             }
 
 
@@ -106,7 +122,7 @@ def sides(client: coplay.Client, run: str) -> Iterator[Row]:
             row: Row = {"scenario": scenario, "side": ours}
             for tactic in TACTICS:
                 with make(options={"opponent": "agents", **VIEW}) as env:
-                    policies = {
+                    policies: dict[str, Policy] = {
                         ours: load_policy(run, spec=TeamView(env.spec, ours).spec),
                         theirs: ScriptedTeam(TeamView(env.spec, theirs).spec, tactic),
                     }

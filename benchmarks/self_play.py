@@ -105,7 +105,7 @@ def battle(client: coplay.Client, runs: Path, seeds: Sequence[int]) -> dict[str,
             row | {"sampled_won": sampled["won"], "open_loop_won": blind["won"], "idle": idle}
         )
         history += [{"seed": seed, **games} for games in against_its_history(client, run)]
-        battle_hunt.film(client, spec.name, load_policy(run, spec=spec), run / "film.png")
+        battle_hunt.film(client, spec, load_policy(run, spec=spec), run / "film.png")
         print(rows[-1], flush=True)
     for name in ("random", *TACTICS):
         rows.append({"player": name, **against_the_scripted_enemy(client, script(name, spec))})

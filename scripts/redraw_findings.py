@@ -20,7 +20,7 @@ import numpy as np
 from coplay.tensors import Array
 from coplay_learner.reports import formatting, statistics
 from coplay_learner.reports.statistics import Estimate
-from coplay_learner.reports.tables import markdown
+from coplay_learner.reports.tables import Sheet, markdown
 from coplay_learner.studies.analysis import Analysis, StudyResults
 from coplay_learner.studies.report import task_table
 from coplay_learner.studies.report.page import write_report
@@ -136,10 +136,25 @@ def tasks(study: str, metric: str) -> str:
     return f"\n\n{markdown(sheets[metric])}\n"
 
 
+def _rows(path: str) -> list[dict[str, str]]:
+    with (ROOT / "docs" / path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def sheet(path: str, caption: str, *names: str) -> str:
+    """Returns some columns of a CSV file under docs/ as a table, with fractions to two places."""
+
+    def shown(cell: str) -> str:
+        return f"{float(cell):.2f}" if re.fullmatch(r"\d+\.\d+", cell) else cell
+
+    headings = [(name.replace("_", " ").capitalize(), "") for name in names]
+    rows = [[shown(row[name]) for name in names] for row in _rows(path)]
+    return f"\n\n{markdown(Sheet(caption, headings, rows))}\n"
+
+
 def _column(path: str, name: str, conditions: Sequence[str]) -> Array:
     wanted = dict(condition.split("=", 1) for condition in conditions)
-    with (ROOT / "docs" / path).open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+    rows = [row for row in _rows(path) if wanted.items() <= row.items()]
     if not rows:
         raise KeyError(f"row of {path} with {' '.join(conditions)}")
     return np.array([float(row[name]) for row in rows])
@@ -164,6 +179,7 @@ QUERIES: list[Callable[..., str]] = [
     runs,
     tasks,
     column,
+    sheet,
     interval,
     deviation,
     short,

@@ -44,5 +44,6 @@ def export(
     terminal.console.print(f"Wrote {out}")
     for kind, values in (("input", model.graph.input), ("output", model.graph.output)):
         for value in values:
-            sizes = [str(axis.dim_value or "copies") for axis in value.type.tensor_type.shape.dim]
+            axes = zip(value.type.tensor_type.shape.dim, ("copies", "agents", ""), strict=False)
+            sizes = [str(axis.dim_value or name) for axis, name in axes]
             terminal.console.print(f"  {kind} {value.name}: {' x '.join(sizes)}")

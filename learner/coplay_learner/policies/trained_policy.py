@@ -44,6 +44,11 @@ class TrainedPolicy:
             started: Marks the copies that begin an episode, whose memory is then cleared.
         """
         if isinstance(observation, Step):
+            if (agents := observation.alive.shape[1]) != self.spec.num_agents:
+                raise InvalidArgumentError(
+                    f"the step has {agents} agents, but the policy was loaded for "
+                    f"{self.spec.num_agents}: pass the environment's spec to load_policy"
+                )
             return self._policy(observations.flat_step(self.spec, observation))
         rows, is_batch = self._rows(observation)
         step = self._as_step(rows, action_mask, state, started)

@@ -72,7 +72,7 @@ def test_an_option_moves_on_only_while_the_task_is_won(client):
 
 
 def test_only_the_drawn_tasks_play_and_every_round_ends_with_an_update(client):
-    with trainer_for(client, "battle-entity", SMALL) as trainer:
+    with trainer_for(client, "battle-entity", SMALL | {"algorithm.optimizer": "adam"}) as trainer:
         rounds = set()
         for _ in range(8):
             active, before = trainer.coach.active, [batch.step for batch in trainer.batches]

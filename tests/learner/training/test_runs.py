@@ -143,4 +143,5 @@ def test_a_schedule_arrives_and_stays():
 @pytest.mark.parametrize("preset", sorted(path.stem for path in sources.PRESETS.glob("*.toml")))
 def test_every_preset_fits_its_environment(client, preset):
     config = config_for(preset, {})
-    assert planning.plan(config, client)[-1].mixture.spec.name == config.env.name
+    named = [entry.env["name"] for entry in config.tasks] or [config.env.name]
+    assert [task.spec.name for task in planning.plan(config, client)[-1].mixture.tasks] == named

@@ -16,6 +16,7 @@ from coplay_learner.algorithms.transformed import Transformed
 from coplay_learner.data.exploration import ActionNoise, centre_and_radius
 from coplay_learner.nn.memory import History
 from coplay_learner.nn.optimizer import frozen_copy
+from coplay_learner.nn.policies import Grouping
 from coplay_learner.transforms.heading import Heading
 from coplay_learner.transforms.packing import Packing
 from coplay_learner.transforms.polar import Polar
@@ -25,6 +26,8 @@ class GreedyPolicy(nn.Module):
     """Takes the tensors that `input_shapes` names, and gives those that `output_names` does."""
 
     memory_size: int
+    takes_any_team = False
+    """Whether it plays any number of agents, and not only that of its spec."""
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
@@ -94,6 +97,12 @@ class _Composed(GreedyPolicy):
             )
         self.network = frozen_copy(algorithm.update.policy).cpu()
         self.memory_size = self.network.memory_size
+        grouping = self.network.grouping
+        self.takes_any_team = bool(
+            self.spec.meaning.observation_sets
+            and not (self._transforms or self.spec.action_size or grouping.agent_ids)
+            and grouping.groups == 1
+        )
         self._squashes = isinstance(algorithm.collector.exploration, ActionNoise)
         scaling = (*centre_and_radius(algorithm.spec), *algorithm.spec.action_bounds)
         self._centre, self._radius, self._low, self._high = (
@@ -107,6 +116,8 @@ class _Composed(GreedyPolicy):
         for transform in self._transforms:
             seen.append(transform.seen(seen[-1]))
         grouping = self.network.grouping
+        if self.takes_any_team:
+            grouping = Grouping(observation.shape[1])
         history = None if memory is None else History(grouping.to_rows(memory))
         rows, remembered = self.network(grouping.inputs(seen[-1]), history)
         outputs, choices = grouping.to_agents(rows), self.spec.num_choices

@@ -33,12 +33,13 @@ def export(algorithm: Algorithm[Any], tasks: Sequence[TaskRecord]) -> onnx.Model
         raise UnsupportedError(f"the run has teams: choose one with --team, such as {teams}")
     policy = greedy_policy(algorithm).eval()
     inputs = _random_inputs(policy, np.random.default_rng(0))
+    axes = {0: "copies", 1: "agents"} if policy.takes_any_team else {0: "copies"}
     program = torch.onnx.export(
         policy,
         kwargs={name: torch.from_numpy(array) for name, array in inputs.items()},
         input_names=list(inputs),
         output_names=policy.output_names,
-        dynamic_shapes={name: {0: "copies"} for name in inputs},
+        dynamic_shapes=dict.fromkeys(inputs, axes),
         verbose=False,
     )
     assert program is not None
