@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,8 +19,6 @@ from coplay_learner.store.formats import BatchState
 from coplay_learner.tasks.fitting import same_shapes
 from coplay_learner.tasks.task import Task, TaskRecord, require_same_code
 from coplay_learner.training.episodes import Episodes
-
-_log = logging.getLogger(__name__)
 
 
 def make_envs(
@@ -55,6 +52,7 @@ class TaskBatch:
     Attributes:
         places: The copies of each of the `envs`, within the whole.
         step: The last step of all the copies.
+        repeats_exactly: Whether restored episodes are sure to go on as they would have.
     """
 
     step: Step
@@ -63,6 +61,7 @@ class TaskBatch:
         """Each of the `envs` is a `RemoteEnv` or, if it is the only one, may be a `SeatBatch`."""
         self.task = task
         self.envs = envs
+        self.repeats_exactly = True
         self._spec = envs[0].spec
         require_same_code(task.spec, self._spec)
         ends = list(itertools.accumulate((env.num_envs for env in envs), initial=0))
@@ -108,6 +107,5 @@ class TaskBatch:
             return f"{spec.name} has no snapshots"
         pairs = zip(self.envs, state["snapshots"], strict=True)
         self.arrive([env.restore(as_bytes(snapshot)) for env, snapshot in pairs])
-        if before.fingerprint != spec.fingerprint or not spec.deterministic:
-            _log.warning("this server may not repeat the run's first one to the byte")
+        self.repeats_exactly = before.fingerprint == spec.fingerprint and spec.deterministic
         return None

@@ -148,6 +148,8 @@ class Trainer:
         """Goes on from `state`, with fresh episodes if the running ones cannot be restored."""
         pairs = zip(self.batches, state["batches"], strict=False)
         causes = [batch.load(own) for batch, own in pairs] or ["the checkpoint has no episodes"]
+        if not all(batch.repeats_exactly for batch in self.batches):
+            _log.warning("this server may not repeat the run's first one to the byte")
         with loading_into(self.config):
             self._learners.load(state["algorithm"], state["learners"])
         if state["coach"]:

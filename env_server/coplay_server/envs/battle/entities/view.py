@@ -263,7 +263,8 @@ def look(
         meant: This [B, N, CHOICES] gets the action of SMAC's that each choice is, or ILLEGAL.
     """
     all_foes, all_friends = np.empty((2, max(scenario.allies, scenario.enemies)), SIGHTING)
-    me = np.empty(1, OWN)[0]
+    # A record does not keep its array alive, so `me` is taken anew within the loop.
+    holder = np.empty(1, OWN)
     for i, row in enumerate(rows):
         for agent in range(scenario.allies):
             seen, mask, choices = observations[i, agent], masks[i, agent], meant[row, agent]
@@ -273,6 +274,7 @@ def look(
                 continue
             choices[STOP_ACTION] = STOP_ACTION
 
+            me = holder[0]
             sighting.read_self(seen, scenario, kinds[0], stats, me)
             mine = stats[me.kind]
             sight = mine.sight
