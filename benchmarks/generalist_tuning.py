@@ -25,6 +25,13 @@ from coplay_learner.training.loop import Loop
 from coplay_server.envs.battle.scenarios import SMAC_MAPS
 from generalist import EPISODES, SEED
 
+_SOAP = {"algorithm.optimizer": "soap", "algorithm.learning_rate": 0.008}
+_ARMS: list[tuple[str, dict[str, Any]]] = [
+    ("battle-entity", {}),
+    ("battle-ppo", {}),
+    ("battle-ppo", _SOAP),
+]
+"""The last gives the baseline battle-entity's optimiser, to show what the view adds to that."""
 _PILOT_SECONDS = 3.0
 _MARGIN = 0.9
 """A trained team lives longer than the pilot's, which makes its steps dearer."""
@@ -66,7 +73,12 @@ def train_for(
         options = config.env.options
         with client.make(config.env.name, EPISODES, SEED, autoreset=False, options=options) as env:
             means = measure(env, load_policy(folder))
-    run = {"scenario": scenario, "preset": preset, "seed": config.seed}
+    run = {
+        "scenario": scenario,
+        "preset": preset,
+        "optimizer": config.algorithm["optimizer"],
+        "seed": config.seed,
+    }
     return {**run, "steps": steps, "seconds": taken, **means}
 
 
@@ -83,10 +95,10 @@ def main() -> None:
             write(arguments.out / "fine_tuning.csv", rows)
         if arguments.seeds:
             rows = (
-                train_for(client, preset, f"{race}_5_vs_5", 60, {"seed": seed})
+                train_for(client, preset, f"{race}_5_vs_5", 60, {"seed": seed} | changes)
                 for seed in arguments.seeds
                 for race in ("protoss", "terran", "zerg")
-                for preset in ("battle-entity", "battle-ppo")
+                for preset, changes in _ARMS
             )
             write(arguments.out / "from_scratch.csv", rows)
 

@@ -39,6 +39,7 @@ def test_a_pages_first_run_trains_and_is_evaluated(page, tmp_path):
     assert list(tmp_path.rglob("*.gif"))
 
 
+@pytest.mark.long
 @pytest.mark.programs
 def test_the_tutorial_runs_from_start_to_end(tmp_path):
     """It trains for fewer steps, on two seeds."""

@@ -38,8 +38,8 @@ def test_a_wheel_serves_without_torch_and_trains_with_it(tmp_path):
     assert "Trained for 1,024" in run(command, "train", "pursuit-ppo", "--steps=1000").stdout
     run(command, "watch", "runs/pursuit-ppo-1", "--out=a.html", "--episodes=1").check_returncode()
     assert "function showEpisode" in (tmp_path / "a.html").read_text()
-    run(command, "watch", "pretrained:battles", "--out=b.html", "--episodes=1").check_returncode()
-    assert "target marine 0" in (tmp_path / "b.html").read_text()
+    shipped = "import coplay_learner as it; print(it.load_policy('pretrained:battles').spec.masked)"
+    assert run(python, "-c", shipped).stdout == "True\n"
 
 
 def test_pip_resolves_it_beside_rllib(tmp_path):

@@ -38,7 +38,7 @@ def watch(
     servers: ServersOption = None,
     assignments: SetOption = None,
     credentials: CredentialsOption = None,
-    timeout: TimeoutOption = 30.0,
+    timeout: TimeoutOption = 60.0,
 ) -> None:
     """Show a run's policy playing, on a page for your browser."""
     with needs_extra("learner"):

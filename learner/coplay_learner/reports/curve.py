@@ -74,7 +74,7 @@ def _plot(axes: Axes, lines: Sequence[_Line], rows: Sequence[Row]) -> None:
 
 
 def _add_legend(part: SubFigure, columns: int) -> None:
-    by_label = {line.get_label(): line for axes in part.axes for line in axes.lines}
+    by_label = {it.get_label(): it for axes in part.axes for it in (*axes.lines, *axes.collections)}
     part.legend(handles=by_label.values(), loc="outside lower center", ncols=columns)
 
 
@@ -86,6 +86,7 @@ def _draw_each_task(
     metric = metric if metric in keys else "return"
     tasks = mixture.all_tasks
     columns = min(len(tasks), _SMALL_COLUMNS)
+    largest_share = max(row.get(f"train/{task.name}/share", 0) for row in rows for task in tasks)
     for place, task in enumerate(tasks, start=1):
         first = part.axes[0] if part.axes else None
         axes = part.add_subplot(
@@ -94,9 +95,13 @@ def _draw_each_task(
         own = f"{task.name}/" if mixture.task_names else ""
         colour, label = ("C0", metric) if task.share else ("C3", f"{metric}, not trained on")
         lines = [_Line(f"eval/{own}{metric}", ".-", colour, label)]
-        lines.append(_Line(f"train/{own}share", "-", "C2", "share of the steps"))
         lines += [_Line(f"train/{own}{key}", ":", "C1", key) for key in task.config.env.schedule]
         _plot(axes, lines, rows)
+        if any(f"train/{own}share" in row for row in rows):
+            # A row's share is that of the steps since the row before it.
+            shares = [row.get(f"train/{own}share", 0) / largest_share for row in rows]
+            steps, label = [row["steps"] for row in rows], "share of the steps, of the largest"
+            axes.fill_between(steps, shares, step="pre", color="0.85", linewidth=0, label=label)
         axes.set_title(task.name, size=8)
         axes.tick_params(labelsize=7, labelleft=place % columns == 1 or columns == 1)
         axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=EngFormatter(sep=""))

@@ -19,6 +19,7 @@ from coplay_learner.policies.saved import ChosenPolicy, choose_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.kept import Choice
 from coplay_learner.tasks.fitting import handicap
+from coplay_learner.tasks.task import TaskRecord
 from coplay_learner.teams.scripts import SCRIPTS, can_play, scripted_policy
 
 _BUILT_IN = ("random", *SCRIPTS)
@@ -109,7 +110,7 @@ def from_runs(entries: Sequence[Entry], spec: coplay.Spec, *, greedy: bool) -> l
                     f"{spec.name}: {reason}"
                 )
         origin = {"run": str(run), "steps": chosen.steps, "weights": chosen.weights_digest}
-        caveats = chosen.caveats([spec]) + _other_game(chosen.policy.spec, spec)
+        caveats = chosen.caveats([spec]) + _other_game(chosen, spec)
         entrants.append(Entrant(name, players, origin, caveats))
     return entrants
 
@@ -135,10 +136,13 @@ def from_scripts(names: Sequence[str], spec: coplay.Spec) -> list[Entrant]:
     return entrants
 
 
-def _other_game(trained_on: coplay.Spec, spec: coplay.Spec) -> list[str]:
+def _other_game(chosen: ChosenPolicy, spec: coplay.Spec) -> list[str]:
     """Tells how the tournament's game differs from an entrant's own, but for who plays in it."""
-    if trained_on.name != spec.name:
-        return [f"it was trained on {trained_on.name}, and plays {spec.name} here"]
+    own = chosen.tasks if len(chosen.tasks) > 1 else [TaskRecord.of(chosen.policy.spec)]
+    trained_on = next((task for task in own if task.env == spec.name), None)
+    if trained_on is None:
+        other = own[0].env if len(own) == 1 else f"{len(own)} other tasks"
+        return [f"it was trained on {other}, and plays {spec.name} here"]
     changed = [
         f"{key} was {brief(trained_on.options[key])} and is {brief(value)}"
         for key, value in spec.options.items()

@@ -5,7 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from coplay.errors import CoplayError
+from coplay.errors import (
+    CoplayError,
+    LimitError,
+    ServerError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from coplay_learner.state import digest, shapes_in
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.formats import PolicyState, Row
@@ -13,7 +19,6 @@ from coplay_learner.store.kept import KeptPolicy
 from coplay_learner.store.logbook import Logbook, evaluation_in
 from coplay_learner.store.provenance import Provenance
 from coplay_learner.training.loop import Loop, Watcher
-from coplay_learner.training.trainer import DivergedError
 
 _NUMBERS_PER_SECOND = 50e6
 """An ordinary disk takes this many. A small checkpoint's time says little of a large one's."""
@@ -70,10 +75,12 @@ class Saver(Watcher):
         """
         try:
             yield
-        except CoplayError as error:
-            if not isinstance(error, DivergedError):
+        except (LimitError, ServerError, UnauthenticatedError, UnavailableError):
+            loop = self._loop
+            # A stage that could not begin has no policy yet, and the one before it has been saved.
+            if loop.trainer.mixture is loop.stage.mixture:
                 with contextlib.suppress(CoplayError, OSError):
-                    self.keep(self._loop.trainer.policy_state(), evaluated=False, finished=False)
+                    self.keep(loop.trainer.policy_state(), evaluated=False, finished=False)
             raise
 
     def on_start(self, steps: int, rows: Sequence[Row]) -> None:

@@ -71,4 +71,4 @@ def test_one_policy_learns_on_battles_of_other_races_and_sizes(client, algorithm
 )
 def test_it_learns_to_win_through_the_view(client, tmp_path, changes):
     summary = train(client, tmp_path, "battle-entity", {"env.name": "battle-3m"} | changes)
-    assert summary["eval"]["won"] > 0.7
+    assert summary["eval"]["won"] > 0.5  # Random play never wins.

@@ -15,6 +15,7 @@ from coplay.errors import CoplayError
 from coplay_learner import load_policy
 from coplay_learner.config.sources import PRETRAINED
 from coplay_learner.store.folder import RunFolder
+from coplay_learner.tournaments.entrants import from_runs, read_entries
 from coplay_learner.watch.agents import AgentView
 from support import ROOT, Server, config_for, set_flags
 
@@ -97,6 +98,15 @@ def test_a_run_starts_from_it_and_keeps_its_name(command, server, tmp_path):
 )
 def test_refusals(command, server, words, error):
     assert error in command(*words, "--server", server.address)[0]
+
+
+def test_a_tournament_knows_which_maps_it_was_trained_on(client):
+    def caveats(name):
+        spec = client.describe(name, options={"opponent": "agents", **VIEW})
+        return from_runs(read_entries([SHIPPED], 0, []), spec, greedy=True)[0].caveats
+
+    assert caveats("battle-2s3z") == []
+    assert caveats("battle-25m") == ["it was trained on 40 other tasks, and plays battle-25m here"]
 
 
 def test_a_step_of_another_team_asks_for_its_spec(client):

@@ -70,6 +70,20 @@ def test_a_refused_token_keeps_the_weights_and_the_run_resumes_exactly(client, t
     assert logged(run.path) == logged(tmp_path / "whole")
 
 
+def test_a_stage_that_cannot_begin_keeps_no_policy_of_its_own(client, tmp_path):
+    def make(own, name, *arguments, **settings):
+        if name == "pursuit-3v1":
+            raise LimitError("the server is full")
+        return usual(own, name, *arguments, **settings)
+
+    usual, stages = Client.make, [{"env.name": "pursuit-3v2", "steps": 32}]
+    changes = SHORT | {"curriculum": {"stages": stages, "method": "warm"}}
+    with mock.patch.object(Client, "make", make), pytest.raises(LimitError):
+        train(client, tmp_path, "pursuit-ppo", changes)
+    latest = RunFolder(tmp_path).policies.find("latest")
+    assert (latest.steps, latest.stage) == (32, 0)
+
+
 @pytest.mark.parametrize(
     "options",
     [

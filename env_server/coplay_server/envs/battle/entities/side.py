@@ -58,6 +58,8 @@ class EntitySide(Side):
         shape = features.allies, width(shapes.smac_observation_parts(options))
         copies = min(len(self.units), math.ceil(_SCRATCH_NUMBERS / math.prod(shape)))
         self._scratch = np.empty((copies, *shape), np.float32)
+        # A new install compiles the view here, as the first reset takes long enough for the engine.
+        self.refresh(np.arange(1))
 
     @staticmethod
     def slots(options: BattleOptions) -> dict[str, Slot]:
