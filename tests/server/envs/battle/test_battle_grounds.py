@@ -142,6 +142,15 @@ def test_zerglings_take_the_ramp_while_a_colossus_climbs_the_cliff():
     assert place_of(climber, 0) == pytest.approx((16, 14.5))
 
 
+@pytest.mark.parametrize(("colossus_y", "takes_the_ramp"), [(12.9, True), (12.1, False)])
+def test_a_zergling_goes_to_the_nearer_side_of_a_colossus_on_the_cliff(colossus_y, takes_the_ramp):
+    starts = {"ground": "plateau", "ally_start": [[16, 7]], "enemy_start": [[16, 18]]}
+    env = arena({"zergling": 1}, {"colossus": 1}, **starts)
+    env.units["y"][0, 1], env.units["cooldown"][0, 1] = colossus_y, 300
+    steps_to_strike(env)
+    assert (place_of(env, 0)[1] > 13) == takes_the_ramp
+
+
 def test_a_colossus_walks_over_ground_units_and_a_zealot_round_them():
     places = [(10, 16), (10, 8), (12, 16), (12, 8)]
     env = arena({"colossus": 1, "zealot": 1}, {"marine": 2}, places)

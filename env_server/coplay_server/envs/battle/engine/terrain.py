@@ -152,12 +152,28 @@ def _find_ways(walls: Array, layer: int) -> Array:
 
 
 @inlined
+def _cell_to_reach(walls: Array, layer: int, x: float, y: float) -> int:
+    """Returns the cell of a point or, if that is a cliff in the way, the ground on its nearer side.
+
+    A cliff is one cell wide, so the cell alone would not tell its top from its foot.
+    """
+    left, bottom = int(x), int(y)
+    found, gap = left * MAP_SIZE + bottom, math.inf
+    if walls[layer, left + 1, bottom + 1] and not walls[CLIMBERS, left + 1, bottom + 1]:
+        for dx, dy in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+            squared = (left + dx + 0.5 - x) ** 2 + (bottom + dy + 0.5 - y) ** 2
+            if squared < gap and not walls[layer, left + dx + 1, bottom + dy + 1]:
+                found, gap = (left + dx) * MAP_SIZE + bottom + dy, squared
+    return found
+
+
+@inlined
 def waypoint(terrain: Terrain, me: Any, x: float, y: float) -> tuple[bool, float, float]:
     """Returns whether a unit must go round something to reach a point, and where it heads."""
     if len(terrain.waypoints) == 0 or me.layer == FLIERS:
         return False, x, y
     here = int(me.x) * MAP_SIZE + int(me.y)
-    there = int(on_map(x)) * MAP_SIZE + int(on_map(y))
+    there = _cell_to_reach(terrain.walls, me.layer, on_map(x), on_map(y))
     cell = terrain.waypoints[me.layer, unsigned(there), unsigned(here)]
     if cell == _STRAIGHT:
         return False, x, y
