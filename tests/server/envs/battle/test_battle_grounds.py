@@ -144,11 +144,12 @@ def test_zerglings_take_the_ramp_while_a_colossus_climbs_the_cliff():
 
 @pytest.mark.parametrize(("colossus_y", "takes_the_ramp"), [(12.9, True), (12.1, False)])
 def test_a_zergling_goes_to_the_nearer_side_of_a_colossus_on_the_cliff(colossus_y, takes_the_ramp):
-    starts = {"ground": "plateau", "ally_start": [[16, 7]], "enemy_start": [[16, 18]]}
-    env = arena({"zergling": 1}, {"colossus": 1}, **starts)
-    env.units["y"][0, 1], env.units["cooldown"][0, 1] = colossus_y, 300
-    steps_to_strike(env)
-    assert (place_of(env, 0)[1] > 13) == takes_the_ramp
+    starts = {"ground": "plateau", "ally_start": [[16, 16]], "enemy_start": [[16, 7]]}
+    env = arena({"colossus": 1}, {"zergling": 1}, enemy_orders="swarm", **starts)
+    env.units["y"][0, 0], env.units["cooldown"][0, 0] = colossus_y, 300
+    play(env, [STOP], steps=25)
+    assert env.units["shield"][0, 0] < 150
+    assert (place_of(env, 1)[1] > 13) == takes_the_ramp
 
 
 def test_a_colossus_walks_over_ground_units_and_a_zealot_round_them():
