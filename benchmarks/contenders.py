@@ -129,6 +129,21 @@ def ppo(client: coplay.Client, precision: str, copies: int) -> Work:
     return lambda: sum(len(trainer.advance()[0].lost) for _ in range(PPO["rollout_steps"]))
 
 
+def entity_agent_steps(client: coplay.Client, name: str, copies: int) -> Work:
+    """Trains battle-entity on a map, and counts the steps of each agent, dead or alive."""
+    from coplay_learner.config import building, sources
+    from coplay_learner.config.schema import parse_config
+    from coplay_learner.tasks.mixture import Mixture
+    from coplay_learner.training.trainer import Trainer
+
+    changes = {"env.name": name, "env.num_envs": copies}
+    config = parse_config(sources.override(sources.read_run("battle-entity"), changes))
+    building.set_up_torch(config)
+    trainer = Trainer(Mixture.resolve(config, client), client)
+    rollout = range(config.algorithm["rollout_steps"])
+    return lambda: sum(trainer.advance()[0].alive.size for _ in rollout)
+
+
 def passes_alone(client: coplay.Client, copies: int) -> Work:
     """Runs only torch's own modules, forward and backward, over minibatches of PPO's size."""
     import torch
@@ -175,6 +190,8 @@ def main() -> None:
                 "ppo": bind(ppo, client, "float32"),
                 "ppo-auto": bind(ppo, client, "auto"),
                 "passes": bind(passes_alone, client),
+                "entity-large": bind(entity_agent_steps, client, "battle-27m_vs_30m"),
+                "entity-small": bind(entity_agent_steps, client, "battle-5m_vs_6m"),
                 "one-server": bind(remote, client, "battle-25m"),
                 "two-servers": bind(remote, both, "battle-25m"),
                 "two-in-flight": bind(remote, both, "battle-25m", batches=2),

@@ -33,27 +33,32 @@ class Learner:
         self._run.close()
         config = parse_config(sources.override(sources.read_run(preset), changes))
         mixture = Mixture.resolve(config, self._client)
-        self._trainer = self._run.enter_context(Trainer(mixture, self._client))
-        while self._trainer.steps < config.algorithm.get("warmup_steps", 0):
-            self._trainer.advance()
+        self.trainer = self._run.enter_context(Trainer(mixture, self._client))
+        while self.trainer.steps < config.algorithm.get("warmup_steps", 0):
+            self.trainer.advance()
 
     def rate(self, steps: int) -> float:
-        """Trains for this many steps, and returns the steps a second."""
-        first, started = self._trainer.steps, time.perf_counter()
-        while self._trainer.steps < first + steps:
-            self._trainer.advance()
-        return float(self._trainer.steps - first) / (time.perf_counter() - started)
+        """Trains until the first update after this many steps, and returns the steps a second."""
+        first, started = self.trainer.steps, time.perf_counter()
+        while self.trainer.steps < first + steps:
+            for _ in range(self.trainer.config.algorithm.get("rollout_steps", 1)):
+                self.trainer.advance()
+        return float(self.trainer.steps - first) / (time.perf_counter() - started)
 
     def train_to(self, level: float, limit: float) -> dict[str, float]:
         """Trains until a window of episodes is won at this rate, or for `limit` seconds."""
         started, won = self.processor_seconds(), 0.0
-        episodes = self._trainer.batches[0].episodes
+        episodes = self.trainer.batches[0].episodes
         while won < level and self.processor_seconds() - started < limit:
             while episodes.finished < WINDOW:
-                self._trainer.advance()
+                self.trainer.advance()
             won = episodes.take().means["won"]
         seconds = self.processor_seconds() - started
-        return {"seconds": round(seconds, 1), "steps": self._trainer.steps, "won": round(won, 3)}
+        return {"seconds": round(seconds, 1), "steps": self.trainer.steps, "won": round(won, 3)}
+
+    def close(self) -> None:
+        self._run.close()
+        self._client.close()
 
     def processor_seconds(self) -> float:
         """Returns the processor time that this process and the server have used."""

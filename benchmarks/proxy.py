@@ -1,26 +1,42 @@
-"""A TCP proxy on loopback that delays or cuts what it carries."""
+"""A TCP proxy on loopback that delays, throttles or cuts what it carries."""
 
 import asyncio
 import contextlib
 import math
 import random
+import selectors
 import threading
 import time
 from typing import Self
 
 
 class Proxy:
-    """`delay` is added to a round trip. A connection is cut within `cut_after` bytes, if set."""
+    """`delay` is added to a round trip. A connection is cut within `cut_after` bytes, if set.
 
-    def __init__(self, target: str, *, delay: float = 0.0, cut_after: int = 0) -> None:
-        self.cuts = 0
+    Each way of a connection carries `bits_a_second`.
+
+    Attributes:
+        bytes_carried: The count of those in both ways.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        delay: float = 0.0,
+        bits_a_second: float = math.inf,
+        cut_after: int = 0,
+    ) -> None:
+        self.cuts = self.bytes_carried = 0
         self.carried = bytearray()
         """The first bytes that went through."""
         self._port = int(target.rpartition(":")[2])
         self._delay, self._cut_after = delay, cut_after
+        self._seconds_a_byte = 8 / bits_a_second
         self._random = random.Random(0)
         self._writers: set[asyncio.StreamWriter] = set()
-        self._loop = asyncio.new_event_loop()
+        # The usual selector rounds every wait up to whole milliseconds.
+        self._loop = asyncio.SelectorEventLoop(selectors.SelectSelector() if delay else None)
         listening = asyncio.start_server(self._connect, "127.0.0.1", 0, limit=4 << 20)
         self._server = self._loop.run_until_complete(listening)
         self.address = f"127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
@@ -63,12 +79,14 @@ class Proxy:
                 if not writer.is_closing():
                     writer.write(item[1])
 
-        delivery = asyncio.create_task(deliver())
+        delivery, sent_at = asyncio.create_task(deliver()), 0.0
         with contextlib.suppress(OSError):
             while left > 0 and (data := await reader.read(int(min(left, 4 << 20)))):
                 left -= len(data)
                 self.carried += data[: max(100_000 - len(self.carried), 0)]
-                due.put_nowait((time.monotonic() + self._delay / 2, data))
+                self.bytes_carried += len(data)
+                sent_at = max(sent_at, time.monotonic()) + len(data) * self._seconds_a_byte
+                due.put_nowait((sent_at + self._delay / 2, data))
         self.cuts += left <= 0
         due.put_nowait((0, b""))
         await delivery

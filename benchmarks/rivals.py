@@ -14,7 +14,7 @@ from coplay_learner.reports import plotting
 
 HERE = Path(__file__).parent
 PEERS = ("jaxmarl-tag", "jaxmarl-smax", "jaxmarl-smacv2", "jaxmarl-corridor", "mpe2", "benchmarl")
-SECONDS, REPEATS = 0.7, 15
+SECONDS, REPEATS = 0.5, 9
 
 
 class Race(NamedTuple):
@@ -22,24 +22,26 @@ class Race(NamedTuple):
     ours: str
     theirs: str
     copies: tuple[int, ...]
-    target: float | None = None
 
 
 BATCHES, ROLLOUTS = (1024, 2048, 4096, 8192), (512, 1024, 2048)
 BATTLES, SPLIT = (64, 256, 512), (256, 512, 1024)
 RACES = [
-    Race("pursuit-3v1 kernel / JaxMARL simple_tag", "pursuit-kernel", "jaxmarl-tag", BATCHES, 20),
-    Race("pursuit-3v1 remote / JaxMARL simple_tag", "pursuit-remote", "jaxmarl-tag", BATCHES, 4),
-    Race("battle-8m kernel / JaxMARL SMAX 8m", "battle-kernel", "jaxmarl-smax", BATTLES, 10),
-    Race("battle-8m remote / JaxMARL SMAX 8m", "battle-remote", "jaxmarl-smax", BATTLES, 5),
+    Race("pursuit-3v1 kernel / JaxMARL simple_tag", "pursuit-kernel", "jaxmarl-tag", BATCHES),
+    Race("pursuit-3v1 remote / JaxMARL simple_tag", "pursuit-remote", "jaxmarl-tag", BATCHES),
+    Race("battle-8m kernel / JaxMARL SMAX 8m", "battle-kernel", "jaxmarl-smax", BATTLES),
+    Race("battle-8m remote / JaxMARL SMAX 8m", "battle-remote", "jaxmarl-smax", BATTLES),
     Race("battle-protoss_5_vs_5 remote / JaxMARL SMAX", "smacv2-remote", "jaxmarl-smacv2", BATTLES),
     Race("battle-corridor remote / JaxMARL SMAX", "corridor-remote", "jaxmarl-corridor", BATTLES),
-    Race("one remote copy / mpe2 in process", "adapter", "mpe2", (1,), 1),
-    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", ROLLOUTS, 2.5),
-    Race("PPO with precision auto / the same", "ppo-auto", "benchmarl", ROLLOUTS, 2.5),
-    Race("PPO / torch's passes alone", "ppo", "passes", ROLLOUTS, 0.75),
-    Race("battle-25m, two servers / one", "two-servers", "one-server", SPLIT, 1.6),
-    Race("the same, with two batches in flight", "two-in-flight", "one-server", SPLIT, 1.6),
+    Race("one remote copy / mpe2 in process", "adapter", "mpe2", (1,)),
+    Race("PPO / BenchMARL MAPPO on VMAS", "ppo", "benchmarl", ROLLOUTS),
+    Race("PPO with precision auto / the same", "ppo-auto", "benchmarl", ROLLOUTS),
+    Race("PPO / torch's passes alone", "ppo", "passes", ROLLOUTS),
+    Race(
+        "battle-entity, agent steps, 27m_vs_30m / 5m_vs_6m", "entity-large", "entity-small", (128,)
+    ),
+    Race("battle-25m, two servers / one", "two-servers", "one-server", SPLIT),
+    Race("the same, with two batches in flight", "two-in-flight", "one-server", SPLIT),
 ]
 
 
@@ -81,8 +83,7 @@ def run(race: Race, sides: dict[str, Side]) -> dict[str, str | float]:
     figures = {"ratio": statistics.median(ratios), "lowest": min(ratios), "highest": max(ratios)}
     print(
         f"{race.label:<45}{ours:>11,} at {best[0]:<6}{theirs:>9,} at {best[1]:<6}",
-        "{ratio:.2f}x ({lowest:.2f} to {highest:.2f}),".format(**figures),
-        f"target {race.target}x" if race.target else "no target",
+        "{ratio:.2f}x ({lowest:.2f} to {highest:.2f})".format(**figures),
         flush=True,
     )
     sizes = {"our_copies": best[0], "their_copies": best[1]}
@@ -90,20 +91,18 @@ def run(race: Race, sides: dict[str, Side]) -> dict[str, str | float]:
     return {"work": race.label, "ours": ours, "theirs": theirs, **sizes, **rounded}
 
 
-def draw(path: Path, races: list[Race], rows: list[dict[str, str | float]]) -> None:
+def draw(path: Path, rows: list[dict[str, str | float]]) -> None:
     with plotting.figure([path], 9, 1 + 0.4 * len(rows)) as drawing:
         axes = drawing.subplots()
-        for place, (race, row) in enumerate(zip(races, rows, strict=True)):
+        for place, row in enumerate(rows):
             ratio, low, high = (float(row[key]) for key in ("ratio", "lowest", "highest"))
             axes.barh(place, ratio - 1, 0.6, 1, color="C0")
             axes.plot([low, high], [place, place], color="black", linewidth=1)
-            if race.target:
-                axes.plot(race.target, place, "|", color="C3", markersize=18, markeredgewidth=2)
-            axes.text(1.08 * max(high, race.target or 1, 1), place, f"{ratio:.2f}x", va="center")
-        axes.set_yticks(range(len(races)), [race.label for race in races])
-        axes.set(xscale="log", xlim=(0.5, 60), ylim=(len(races) - 0.5, -0.5))
+            axes.text(1.08 * max(high, 1), place, f"{ratio:.2f}x", va="center")
+        axes.set_yticks(range(len(rows)), [str(row["work"]) for row in rows])
+        axes.set(xscale="log", xlim=(0.5, 60), ylim=(len(rows) - 0.5, -0.5))
         axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in ticks])
-        axes.set_xlabel("ratio of steps a second: median, range, and target in red")
+        axes.set_xlabel("ratio of steps a second: median and range")
 
 
 def main() -> None:
@@ -129,7 +128,7 @@ def main() -> None:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    draw(arguments.out / "rivals.png", races, rows)
+    draw(arguments.out / "rivals.png", rows)
 
 
 if __name__ == "__main__":

@@ -1,99 +1,103 @@
 """Two workers on two cores, beside one on one. It needs Linux and two idle cores.
 
-They train battle-ppo on battle-8m in alternating turns. The two either split the preset's copies
-and minibatches, or each has as many as the one. Each worker shares its core with its own server.
-The time includes evaluations and checkpoints, but not the start-up.
-Arguments of the form KEY=VALUE change the preset.
+Each worker shares its core with its own server. Only training is timed, and not start-up,
+evaluations or checkpoints. Each run goes on until its mean win rate passes a level.
 """
 
+import argparse
 import os
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import coplay
+from battle_floors import Row, write
 from coplay_learner.config import sources
 from coplay_learner.config.schema import RunConfig, parse_config
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import lifecycle, loop
 from coplay_learner.training.workers import launching
+from coplay_learner.training.workers.barrier import Counts
 
-TURNS = 3
-SECONDS = 4.0
-"""One worker trains for about this long in each turn."""
+RUNS: dict[str, tuple[float, dict[str, Any]]] = {
+    "battle-generalist": (0.5, {"eval": {"every": 250_000, "episodes": 16}}),
+    "battle-ppo": (0.9, {"env.name": "battle-8m", "eval.every": 50_000}),
+}
+"""Each preset has the level, and its changes."""
 
 
 class Stopwatch(loop.Watcher):
-    """Notes the time at the end of each update. The first update is the warm-up."""
+    """Notes the seconds of training, the steps and the win rate at each evaluation."""
 
-    def __init__(self, config: RunConfig) -> None:
-        self._rollout: int = config.env.num_envs * config.algorithm["rollout_steps"]
-        self._times: list[float] = []
-        self.steps = 0
+    def __init__(self) -> None:
+        self.curve: list[tuple[float, float, float]] = []
+        self._seconds = self._mark = 0.0
+
+    def on_counts(self, counts: Counts) -> None:
+        self._mark = time.perf_counter()
 
     def on_step(self, steps: int) -> None:
-        if steps % self._rollout == 0:
-            self._times.append(time.perf_counter())
-            self.steps = steps
+        before, self._mark = self._mark, time.perf_counter()
+        self._seconds += self._mark - before
 
-    @property
-    def seconds(self) -> float:
-        return self._times[-1] - self._times[0] if self._times else 0.0
-
-    @property
-    def rate(self) -> float:
-        return (self.steps - self._rollout) / self.seconds
+    def on_row(self, row: Row) -> None:
+        self.curve.append((self._seconds, row["steps"], row["eval/won"]))
+        self._mark = time.perf_counter()
 
 
-def timed_run(config: RunConfig, is_enough: Callable[[Stopwatch], bool]) -> Stopwatch:
+def timed_run(config: RunConfig, level: float) -> Row:
     """Trains as `coplay train --workers N` does when it is given exactly N cores."""
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[: config.workers])
-    stopwatch = Stopwatch(config)
+    stopwatch = Stopwatch()
+    curve = stopwatch.curve
     with (
         tempfile.TemporaryDirectory() as folder,
-        launching.local_group(config, coplay.connect, timeout=60),
-        coplay.connect() as client,
+        launching.local_group(config, coplay.connect, timeout=120),
+        coplay.connect(timeout=120) as client,
     ):
-        run = RunFolder(Path(folder))
         lifecycle.train(
-            config, run, client, watchers=[stopwatch], should_stop=lambda: is_enough(stopwatch)
+            config,
+            RunFolder(Path(folder)),
+            client,
+            watchers=[stopwatch],
+            should_stop=lambda: bool(curve) and curve[-1][2] >= level,
         )
     os.sched_setaffinity(0, cores)
-    return stopwatch
+    passed = next(place for place, (_, _, won) in enumerate(curve) if won >= level)
+    seconds, steps, won = zip(*curve[passed - 1 : passed + 1], strict=True)
+    return {
+        "steps_a_second": round(steps[1] / seconds[1]),
+        "level": level,
+        "steps_to_level": int(round(np.interp(level, won, steps), -3)),
+        "seconds_to_level": round(float(np.interp(level, won, seconds)), 1),
+    }
+
+
+def runs(presets: list[str], seeds: list[int]) -> Iterator[Row]:
+    for preset in presets:
+        level, changes = RUNS[preset]
+        config = parse_config(sources.override(sources.read_run(preset), changes))
+        for seed in seeds:
+            for workers in (1, 2):
+                run = {"preset": preset, "seed": seed, "workers": workers}
+                yield run | timed_run(config.changed({"seed": seed, "workers": workers}), level)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--presets", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[2])
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("this benchmark needs two cores")
-    changes = {"env.name": "battle-8m", "steps": 10**12} | sources.parse_assignments(sys.argv[1:])
-    one = parse_config(sources.override(sources.read_run("battle-ppo"), changes))
-    steps = timed_run(one, lambda stopwatch: stopwatch.seconds >= SECONDS).steps
-    one = one.changed({"steps": steps})
-    doubled = {
-        "steps": 2 * steps,
-        "env.num_envs": 2 * one.env.num_envs,
-        "algorithm.minibatch_size": 2 * one.algorithm["minibatch_size"],
-    }
-    pairs = {
-        "the same totals": one.changed({"workers": 2}),
-        "twice the copies and minibatch": one.changed({"workers": 2} | doubled),
-    }
-    ratios: dict[str, list[float]] = {label: [] for label in pairs}
-    for _ in range(TURNS):
-        alone = timed_run(one, lambda _: False).rate
-        for label, config in pairs.items():
-            together = timed_run(config, lambda _: False).rate
-            ratios[label].append(together / alone)
-            print(f"One worker: {alone:,.0f} steps/s. Two, {label}: {together:,.0f}", flush=True)
-    for label, turns in ratios.items():
-        print(
-            f"With {label}, two workers are {statistics.median(turns):.2f} times as fast as one "
-            f"(from {min(turns):.2f} to {max(turns):.2f})"
-        )
+    write(arguments.out / "workers.csv", runs(arguments.presets, arguments.seeds))
 
 
 if __name__ == "__main__":

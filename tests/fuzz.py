@@ -1,9 +1,11 @@
 """Sends the service mangled tensors, options and snapshots: python tests/fuzz.py CASES [SEED]
 
-Any fault but a refusal ends it, as does a refusal that changes the state.
+Any fault but a refusal ends it, as does a refusal that changes the state. Some replies are
+compressed, and the client is given those mangled too.
 """
 
 import collections
+import contextlib
 import json
 import os
 import random
@@ -16,6 +18,7 @@ import numpy as np
 from coplay import snapshots, specs, tensors
 from coplay.battles.units import TYPES
 from coplay.client.sampling import sample_actions
+from coplay.codec import compression, wire
 from coplay.errors import CoplayError, ServerError
 from coplay.v1 import service_pb2 as pb
 from coplay_server.envs.battle.grounds import GROUNDS
@@ -69,7 +72,9 @@ class Fuzzer:
 
     def call(self, method, session, request):
         request.simulator_id, request.sequence = session.id, session.log.sequence + 1
-        getattr(self.service, method)(request, OWNER)
+        if method != "configure":
+            request.view.compressed = self.random.random() < 0.3
+        return getattr(self.service, method)(request, OWNER)
 
     def legal_step(self, session):
         simulator, request = session.simulator, pb.StepRequest(view=VIEW)
@@ -228,13 +233,25 @@ class Fuzzer:
         simulator = session.simulator
         if not simulator.running:
             self.call("reset", session, pb.ResetRequest())
-        self.call("step", session, self.legal_step(session))
+        self.read(self.call("step", session, self.legal_step(session)))
         if self.random.random() < 0.1:
             request = pb.RestoreRequest()
             simulator.snapshot(request.snapshot)
             self.call("restore", session, request)
         if self.random.random() < 0.005:
             simulator.render(0, 32)
+
+    def read(self, reply):
+        """A step must expand. Garbled, its frame may be refused, but may do nothing worse."""
+        start, end, _ = wire.extract(reply, 0, len(reply), pb.StepResponse.STEP_FIELD_NUMBER)
+        data, first, last = compression.expand(reply, start, end)
+        assert pb.TimeStep.FromString(data[first:last]).observation.shape
+        if frame := pb.TimeStep.FromString(reply[start:end]).compressed:
+            head = self.garble(frame[:12]) if self.random.random() < 0.3 else frame[:12]
+            garbled = pb.TimeStep(compressed=head + self.garble(frame[12:])).SerializeToString()
+            with contextlib.suppress(ServerError):
+                data, _, size = compression.expand(garbled, 0, len(garbled))
+                assert len(data) == size <= compression.MAX_EXPANDED_BYTES
 
     def case(self):
         session = self.random.choice(self.sessions)

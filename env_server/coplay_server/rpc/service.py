@@ -6,12 +6,13 @@ A reply that holds a step is returned already serialised.
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from coplay import specs, steps, tensors
-from coplay.codec import timestep, wire
+from coplay.codec import compression, timestep, wire
 from coplay.codec.options import load_options
 from coplay.errors import (
     CoplayError,
@@ -24,6 +25,7 @@ from coplay.errors import (
 from coplay.specs import Spec
 from coplay.steps import Step
 from coplay.tensors import Array
+from coplay.transport.settings import MAX_PADDING_BYTES
 from coplay.v1 import service_pb2 as pb
 from coplay_server.envs.base import Entry
 from coplay_server.rpc.metrics import Metrics
@@ -36,6 +38,8 @@ Restart = pb.ResetRequest | pb.RestoreRequest
 
 _MAX_REQUEST_ID = 128
 _KNOWN_FIELDS = frozenset(steps.FIELDS.values())
+_PADDING = os.urandom(MAX_PADDING_BYTES)
+"""It is random, so that a tunnel which compresses cannot shrink it."""
 
 
 class Service:
@@ -66,8 +70,14 @@ class Service:
         self.limits.admit(blueprint, 1)
         return pb.DescribeEnvironmentResponse(spec=specs.pack(blueprint.spec))
 
-    def get_limits(self, _: pb.GetLimitsRequest) -> pb.GetLimitsResponse:
-        return pb.GetLimitsResponse(limits=pb.Limits(**dataclasses.asdict(self.limits)))
+    def get_limits(self, request: pb.GetLimitsRequest) -> pb.GetLimitsResponse:
+        if request.padding_bytes > MAX_PADDING_BYTES:
+            raise InvalidArgumentError(
+                f"padding_bytes is {request.padding_bytes:,}, but at most {MAX_PADDING_BYTES:,} "
+                "are allowed"
+            )
+        limits = pb.Limits(**dataclasses.asdict(self.limits))
+        return pb.GetLimitsResponse(limits=limits, padding=_PADDING[: request.padding_bytes])
 
     def create_simulator(
         self, request: pb.CreateSimulatorRequest, owner: str
@@ -232,8 +242,10 @@ def with_step(
     reply: pb.ResetResponse | pb.StepResponse | pb.RestoreResponse, step: Step, view: pb.View
 ) -> bytes:
     """Returns a serialised reply, with a step added to it."""
-    pieces = wire.nest(reply.STEP_FIELD_NUMBER, timestep.encode(step, as_values=view.as_values))
-    return b"".join([reply.SerializeToString(), *pieces])
+    pieces = timestep.encode(step, as_values=view.as_values)
+    if view.compressed:
+        pieces = compression.compress(pieces)
+    return b"".join([reply.SerializeToString(), *wire.nest(reply.STEP_FIELD_NUMBER, pieces)])
 
 
 def describe(session: Session) -> pb.Simulator:

@@ -1,5 +1,6 @@
 """Simulator lifetimes: owners, leases, and calls that are applied exactly once."""
 
+import copy
 import secrets
 import threading
 import time
@@ -19,9 +20,15 @@ Reply = TypeVar("Reply")
 
 def _same(first: Message, second: Message) -> bool:
     """Compares two requests as bytes, so that a NaN equals itself."""
-    return type(first) is type(second) and (
-        first.SerializeToString(deterministic=True) == second.SerializeToString(deterministic=True)
-    )
+    return type(first) is type(second) and _content(first) == _content(second)
+
+
+def _content(request: Any) -> bytes:
+    """Serialises a request, without its wish for a compressed reply."""
+    copied = copy.deepcopy(request)
+    if hasattr(copied, "view"):
+        copied.view.compressed = False
+    return bytes(copied.SerializeToString(deterministic=True))
 
 
 class CallLog:

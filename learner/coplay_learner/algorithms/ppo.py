@@ -114,11 +114,14 @@ def generalized_advantages(errors: Array, cut: Array, gamma: float, lam: float) 
     return advantage
 
 
-def normalized(advantage: Tensor, acted: Tensor) -> Tensor:
-    """Gives each group's advantages a mean of 0 and a deviation of 1, over the rows that acted."""
+def normalized(advantage: Tensor, acted: Tensor, *, alone: bool = False) -> Tensor:
+    """Gives each group's advantages a mean of 0 and a deviation of 1, over the rows that acted.
+
+    Those are the rows of all workers, unless this one is `alone` with its task.
+    """
     values = advantage.double()
-    terms = torch.stack([acted, acted * values, acted * values.square()])
-    count, total, squares = sum_over_workers(terms.sum(-1, keepdim=True))
+    sums = torch.stack([acted, acted * values, acted * values.square()]).sum(-1, keepdim=True)
+    count, total, squares = sums if alone else sum_over_workers(sums)
     mean = total / count.clamp(min=1)
     variance = (squares / count.clamp(min=1) - mean.square()).clamp(min=0)
     scaled: Tensor = (values - mean) / (variance.sqrt() + 1e-8)
@@ -255,8 +258,10 @@ class PPOUpdate(Update[PPOOptionsT], Generic[PPOOptionsT]):
         if self.normalizer is not None:
             self._update_normalizer(self.normalizer, samples)
         if self.options.normalize_advantages:
+            alone = self.has_whole_task
             samples = [
-                own._replace(advantage=normalized(own.advantage, own.acted)) for own in samples
+                own._replace(advantage=normalized(own.advantage, own.acted, alone=alone))
+                for own in samples
             ]
         for _ in range(self.options.epochs):
             for minibatch in self.minibatches(samples):

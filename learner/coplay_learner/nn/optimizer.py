@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from coplay_learner.distributed import sum_over_workers, worker_count
+from coplay_learner.distributed import sum_over_workers, worker_count, worker_index
 from coplay_learner.nn.stacking import stack_size
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -32,6 +32,7 @@ class Optimizer:
     network group by group. A step leaves alone the parameters that its loss does not reach.
 
     With several workers, a step follows the mean of their gradients, so all must take it together.
+    SOAP's step is dear, so each worker takes it for only some parameters, and is given the others.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Optimizer:
             if method == "soap"
             else torch.optim.Adam(self.parameters, learning_rate, fused=True)
         )
+        self._is_divided = method == "soap" and worker_count() > 1
         self._first_rate = learning_rate
         self._decay_steps = decay_steps
         self._max_norm = max_norm
@@ -85,7 +87,10 @@ class Optimizer:
                 gradients = [each.grad for each in parameters if each.grad is not None]
                 if gradients:
                     clip_by_group(gradients, groups, self._max_norm)
-        self.method.step()
+        if self._is_divided:
+            self._step_own_part()
+        else:
+            self.method.step()
         self.method.zero_grad()
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,6 +100,30 @@ class Optimizer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restores the method's state."""
         self.method.load_state_dict(state)
+
+    @torch.no_grad()
+    def _step_own_part(self) -> None:
+        """Steps this worker's parameters. A sum, to which the others add zeros, hands them out."""
+        is_own = [owner == worker_index() for owner in owners(self.parameters, worker_count())]
+        for parameter, own in zip(self.parameters, is_own, strict=True):
+            if not own:
+                parameter.grad = None
+        self.method.step()
+        pairs = zip(self.parameters, is_own, strict=True)
+        flat = torch.cat([(each if own else torch.zeros_like(each)).ravel() for each, own in pairs])
+        values = sum_over_workers(flat).split([each.numel() for each in self.parameters])
+        for parameter, value in zip(self.parameters, values, strict=True):
+            parameter.copy_(value.view_as(parameter))
+
+
+def owners(parameters: Sequence[Tensor], workers: int) -> list[int]:
+    """Gives each parameter to a worker, the dearest first, to whichever has the least work yet."""
+    costs = [each.numel() * sum(each.shape) if each.ndim > 1 else 0 for each in parameters]
+    loads, found = [0] * workers, [0] * len(costs)
+    for index in sorted(range(len(costs)), key=lambda index: -costs[index]):
+        found[index] = loads.index(min(loads))
+        loads[found[index]] += costs[index]
+    return found
 
 
 def average_gradients(parameters: Sequence[nn.Parameter]) -> None:

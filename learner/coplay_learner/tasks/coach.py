@@ -8,7 +8,7 @@ from coplay.hints import brief, suggest
 from coplay.steps import Step
 from coplay.tensors import Array
 from coplay_learner.algorithms.ppo import OnPolicyOptions
-from coplay_learner.distributed import sum_over_workers
+from coplay_learner.distributed import sum_over_workers, worker_count, worker_index
 from coplay_learner.state import Stateful
 from coplay_learner.tasks.mixture import Mixture
 
@@ -46,7 +46,7 @@ class Coach(Stateful):
         self._chooses = mixture.chooses_tasks
         self._follows = [number for number in range(count) if needs_win_rate(mixture, number)]
         self._round_length = config.algorithm["rollout_steps"] if self._chooses else _ROUND_STEPS
-        self._period = _ROUND_STEPS * sum(task.copies for task in mixture.tasks)
+        self._period = _ROUND_STEPS * sum(map(mixture.copies_in_play, range(count)))
         self.win_rates = np.zeros(count)
         self._counts = np.zeros((2, count))  # The wins and the episodes of this round.
         self._round_steps = 0
@@ -54,11 +54,18 @@ class Coach(Stateful):
         self._played = np.zeros(count, np.int64)
         self.active = self._draw(0)
 
+    @property
+    def playing(self) -> list[int]:
+        """The numbers of those active tasks that this worker plays."""
+        is_dealt = self._mixture.deals_tasks
+        return self.active[worker_index() :: worker_count()] if is_dealt else self.active
+
     def count(self, steps: list[Step]) -> None:
-        """Takes note of a step of each active task."""
+        """Takes note of a step of each task that this worker plays."""
         self._round_steps += 1
-        for number, step in zip(self.active, steps, strict=True):
-            self._played[number] += self._mixture.tasks[number].copies
+        for number in self.active:
+            self._played[number] += self._mixture.copies_in_play(number)
+        for number, step in zip(self.playing, steps, strict=True):
             if number in self._follows:
                 outcomes = step.info[self._metric][step.ended]
                 self._counts[:, number] += outcomes.clip(0, 1).sum(), len(outcomes)
@@ -75,7 +82,8 @@ class Coach(Stateful):
             for key, schedule in task.config.env.schedule.items():
                 if schedule.win_rate:
                     sign = 1 if self.win_rates[number] >= schedule.win_rate else -1
-                    moved = earned[key] + sign * self._round_steps * task.copies
+                    played = self._round_steps * self._mixture.copies_in_play(number)
+                    moved = earned[key] + sign * played
                     earned[key] = min(max(moved, 0), schedule.steps)
         self._counts[:] = self._round_steps = 0
         self.active = self._draw(steps)

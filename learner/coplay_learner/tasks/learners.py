@@ -45,6 +45,7 @@ class Learners:
         updates = [_update_of(learner) for learner in self._active]
         for update in updates:
             update.tasks, update.share = updates, 1 / len(updates)
+            update.has_whole_task = self._mixture.deals_tasks
 
     def act(self, steps: Sequence[Step]) -> Iterator[Array]:
         """Yields each task's actions, so that one task can play while the next is decided."""

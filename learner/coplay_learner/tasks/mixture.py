@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import coplay
 from coplay.errors import InvalidArgumentError, PreconditionError, UnsupportedError, naming
+from coplay_learner.algorithms.ppo import OnPolicyOptions
 from coplay_learner.config import building, checking
 from coplay_learner.config.schema import RunConfig, TaskConfig
 from coplay_learner.config.sources import leaves
@@ -71,9 +72,24 @@ class Mixture:
         return _chooses_tasks(self.config)
 
     @property
-    def has_batches(self) -> bool:
-        """Whether some task has `env.batches`, so that actions are chosen ahead of learning."""
-        return any(task.config.env.batches > 1 for task in self.tasks)
+    def deals_tasks(self) -> bool:
+        """Whether each task that is drawn plays on one worker, and not in parts on all of them."""
+        return deals_tasks(self.config)
+
+    @property
+    def acts_ahead(self) -> bool:
+        """Whether a batch gets its next actions as it arrives, while others are still under way.
+
+        With `env.batches`, any algorithm does that. Tasks do it by themselves where it changes no
+        weights, which is where the policy stays the same for a whole rollout.
+        """
+        is_on_policy = isinstance(self.config.algorithm_options, OnPolicyOptions)
+        has_batches = any(task.config.env.batches > 1 for task in self.tasks)
+        return has_batches or (is_on_policy and len(self.tasks) > 1)
+
+    def copies_in_play(self, number: int) -> int:
+        """Returns how many of a training task's copies step, on all workers, when it plays."""
+        return self.tasks[number].copies // (self.config.workers if self.deals_tasks else 1)
 
     def records(self, weights_digests: Mapping[str, str]) -> tuple[TaskRecord, ...]:
         """Returns the record of every task."""
@@ -126,6 +142,11 @@ def _chooses_tasks(config: RunConfig) -> bool:
     return 0 < config.curriculum.active_tasks < len(config.tasks)
 
 
+def deals_tasks(config: RunConfig) -> bool:
+    """Says whether the tasks of a round can be dealt out to the workers, as many to each."""
+    return _chooses_tasks(config) and config.curriculum.active_tasks % config.workers == 0
+
+
 def _task(
     name: str, share: Fraction, entry: TaskConfig, config: RunConfig, client: coplay.Client
 ) -> Task:
@@ -140,6 +161,8 @@ def _task(
     if config.tasks and "num_envs" not in entry.env:
         part = Fraction(1, config.curriculum.active_tasks) if _chooses_tasks(config) else share
         copies = math.ceil(copies * part / config.workers) * config.workers
+    if share and deals_tasks(config):
+        copies *= config.workers  # Any worker may be dealt the task, so each has a whole batch.
     return Task(name, own, spec, float(share), copies)
 
 

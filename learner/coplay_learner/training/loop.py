@@ -20,6 +20,7 @@ from coplay_learner.tasks.task import Task
 from coplay_learner.training.evaluation import Stopped, evaluate_mixture
 from coplay_learner.training.seats.seat import RunSeat
 from coplay_learner.training.trainer import Trainer
+from coplay_learner.training.waiting import Waiting
 from coplay_learner.training.workers import messages
 from coplay_learner.training.workers.barrier import Barrier, Counts
 from coplay_learner.training.workers.checks import require_same_policy
@@ -61,6 +62,7 @@ class Loop:
         self.seconds = 0.0
         self.rows: list[Row] = []
         self.builds: list[dict[str, Any]] = []
+        self.waiting = Waiting()
         self._earlier_steps = 0
         self._finished: list[PolicyState] = []
         self._client = client
@@ -110,6 +112,8 @@ class Loop:
                 self.seconds = time.monotonic() - started
                 for watcher in watchers:
                     watcher.on_step(self.steps)
+            if self._seat is None and not worker_index():  # A seat also waits for other seats.
+                self.waiting.warn_once(acts_ahead=self.stage.mixture.acts_ahead)
         save_checkpoint()
 
     def start(self, initial: SavedPolicy | None) -> None:
@@ -247,7 +251,7 @@ class Loop:
         learners = Learners(
             mixture, _as_on_first_worker(algorithm), teachers, self.stage.distillation
         )
-        self.trainer = Trainer(mixture, self._client, learners, self._seat)
+        self.trainer = Trainer(mixture, self._client, learners, self._seat, self.waiting)
         self.close = self.trainer.close
 
     def _policy_of(self, stage: int) -> SavedPolicy:

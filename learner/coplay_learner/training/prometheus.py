@@ -29,6 +29,7 @@ class Metrics(Watcher):
         self._progress = gauge("run_steps", "The run's steps, with those before a resume.")
         self._target = gauge("target_steps", "The most steps at which the run ends.")
         self._stage = gauge("stage", "The curriculum's present stage, from 0.")
+        self._waiting = gauge("waiting_share", "The part of its time that it waits for servers.")
         self._gauges = {
             "eval": gauge("eval", "Means of the last evaluation.", "key"),
             "train": gauge("train", "Means of the training episodes before it.", "key"),
@@ -43,6 +44,7 @@ class Metrics(Watcher):
     def on_stage(self, loop: Loop) -> None:
         self._target.set(loop.most_steps)
         self._stage.set(loop.stage_index)
+        self._waiting.set_function(lambda: loop.waiting.share)
 
     def on_step(self, steps: int) -> None:
         self._progress.set(steps)

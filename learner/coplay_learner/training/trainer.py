@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Self
@@ -24,6 +25,7 @@ from coplay_learner.tasks.mixture import Mixture
 from coplay_learner.training import results
 from coplay_learner.training.batches import TaskBatch, make_envs
 from coplay_learner.training.seats.seat import RunSeat
+from coplay_learner.training.waiting import Waiting
 from coplay_learner.training.workers import messages
 
 _log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Trainer:
         client: coplay.Client,
         learners: Learners | None = None,
         seat: RunSeat | None = None,
+        waiting: Waiting | None = None,
     ) -> None:
         """Without `learners`, the algorithm has new weights."""
         self.mixture = mixture
@@ -58,7 +61,8 @@ class Trainer:
         self.coach = Coach(mixture)
         self.steps = 0
         self.in_flight = False
-        self._has_batches = mixture.has_batches
+        self.waiting = waiting or Waiting()
+        self._acts_ahead = mixture.acts_ahead
         self._steps_ahead = 0
         self._losses: dict[str, tuple[float, int]] = {}
 
@@ -85,15 +89,18 @@ class Trainer:
 
     def advance(self) -> list[Step]:
         """Plays one step in every copy of the active tasks, learns from it, and returns it."""
-        if self._has_batches or len(self.batches) > 1:
+        started = time.perf_counter()
+        if self._acts_ahead or len(self.batches) > 1:
             self._step_in_turns()
         else:
             self._follow_schedules()
             (batch,), (actions,) = self.batches, self._learners.act(self._last_steps())
-            batch.step = batch.envs[0].step(actions)
+            with self.waiting.for_server():
+                batch.step = batch.envs[0].step(actions)
         self.steps += self._active_copies
         played = self._last_steps()
         self._learn()
+        self.waiting.end_step(time.perf_counter() - started)
         return played
 
     def report(self, evaluation: results.Result) -> Row:
@@ -164,24 +171,28 @@ class Trainer:
     def _step_in_turns(self) -> None:
         """Keeps several batches in flight, so that some travel and play while others are served.
 
-        With `env.batches`, each gets its next actions as soon as it arrives. The order of the
-        turns is fixed, so the weights do not depend on how long any takes.
+        If the mixture acts ahead, each gets its next actions as soon as it arrives. The order of
+        the turns is fixed, so the weights do not depend on how long any takes.
         """
         learners = self._learners
         if not self.in_flight:
             self._follow_schedules()
-            self._steps_ahead = learners.steps_ahead() if self._has_batches else 0
+            self._steps_ahead = learners.steps_ahead() if self._acts_ahead else 0
             for batch, actions in zip(self._active, learners.act(self._last_steps()), strict=True):
-                batch.send(actions)
+                with self.waiting.for_server():
+                    batch.send(actions)
         self.in_flight = self._steps_ahead > 0
         self._steps_ahead -= 1
         count = self.steps + self._active_copies
-        for task, batch in zip(self.coach.active, self._active, strict=True):
+        for task, batch in zip(self.coach.playing, self._active, strict=True):
             arrived = []
             for env, copies in zip(batch.envs, batch.places, strict=True):
-                arrived.append(env.recv())
+                with self.waiting.for_server():
+                    arrived.append(env.recv())
                 if self.in_flight:
-                    env.send(learners.act_ahead(task, arrived[-1], count, copies))
+                    actions = learners.act_ahead(task, arrived[-1], count, copies)
+                    with self.waiting.for_server():
+                        env.send(actions)
             batch.arrive(arrived)
 
     def _start_fresh_episodes(self) -> None:
@@ -201,13 +212,13 @@ class Trainer:
 
     def _activate(self) -> None:
         """Lets the tasks play that the coach has chosen."""
-        self._active = [self.batches[number] for number in self.coach.active]
-        self._active_copies = sum(batch.task.copies for batch in self._active)
+        self._active = [self.batches[number] for number in self.coach.playing]
+        self._active_copies = sum(map(self.mixture.copies_in_play, self.coach.active))
         if self.mixture.chooses_tasks:
-            self._learners.activate(self.coach.active)
+            self._learners.activate(self.coach.playing)
 
     def _follow_schedules(self) -> None:
-        for number in self.coach.active:
+        for number in self.coach.playing:
             self.batches[number].configure(self.coach.options(number, self.steps))
 
     def _learn(self) -> None:

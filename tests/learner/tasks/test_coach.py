@@ -116,3 +116,17 @@ def test_refusals(client, tmp_path, changes, words):
     with pytest.raises(CoplayError, match=words):
         train(client, tmp_path / "run", "battle-entity", SMALL | changes)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("more", [{}, {"algorithm.recurrent": True, "curriculum.active_tasks": 0}])
+def test_tasks_in_flight_together_learn_as_they_would_in_lockstep(client, monkeypatch, more):
+    def train_ten_rollouts():
+        with trainer_for(client, "battle-entity", SMALL | more) as trainer:
+            in_flight = [trainer.advance() and trainer.in_flight for _ in range(40)]
+            return sum(in_flight), trainer.algorithm.networks.state_dict()
+
+    ahead, weights = train_ten_rollouts()
+    monkeypatch.setattr(Mixture, "acts_ahead", False)
+    never, expected = train_ten_rollouts()
+    assert (ahead, never) == (30, 0)
+    assert all(weights[name].equal(expected[name]) for name in expected)

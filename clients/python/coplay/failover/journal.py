@@ -10,10 +10,10 @@ from coplay.transport.calls import Call, Reply
 
 _MAX_BYTES = 32 << 20
 _CALL_OVERHEAD_BYTES = 256
-_MAX_AGE_SECONDS = 1.0
-"""The age at which a journal is replaced. A replay takes no longer than that."""
+_MAX_SECONDS = 1.0
+"""A journal is replaced once its calls have taken this long, so a replay takes no longer."""
 _COST_FACTOR = 50
-"""That age is at least this many times what the last snapshot took."""
+"""That time is at least this many times what the last snapshot took."""
 
 
 class Journal:
@@ -29,7 +29,7 @@ class Journal:
         self.latest = calls[-1] if calls else None
         """The last call that was answered with a step."""
         self._bytes = 0
-        self._due = time.monotonic() + max(_MAX_AGE_SECONDS, _COST_FACTOR * cost)
+        self._seconds_left = max(_MAX_SECONDS, _COST_FACTOR * cost)
 
     @property
     def end(self) -> int:
@@ -38,12 +38,12 @@ class Journal:
     @property
     def is_full(self) -> bool:
         """Whether a new snapshot should take the place of these calls."""
-        is_old = self._bytes > 0 and time.monotonic() > self._due
-        return is_old or self._bytes > _MAX_BYTES
+        return self._seconds_left < 0 or self._bytes > _MAX_BYTES
 
     def add(self, call: Call) -> None:
         self.calls.append(call)
         self._bytes += len(call.payload) + _CALL_OVERHEAD_BYTES
+        self._seconds_left -= time.monotonic() - call.made_at
         if call.method != "Configure":
             if self.latest is not None:
                 self.latest.reply = None

@@ -1,9 +1,10 @@
 """Numbered calls, which a server applies once however often they are sent."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from coplay.codec import status, timestep, wire
+from coplay.codec import compression, status, timestep, wire
 from coplay.steps import Step
 from coplay.transport.connection import Connection
 from coplay.transport.stream import StepStream
@@ -15,6 +16,11 @@ STEP_RESPONSES: dict[str, type[pb.StepResponse | pb.ResetResponse | pb.RestoreRe
     "Restore": pb.RestoreResponse,
 }
 """The calls that are answered with a step."""
+_ASK_COMPRESSED = {
+    "Step": pb.StepRequest(view=pb.View(compressed=True)).SerializeToString(),
+    "Reset": pb.ResetRequest(view=pb.View(compressed=True)).SerializeToString(),
+    "Restore": pb.RestoreRequest(view=pb.View(compressed=True)).SerializeToString(),
+}
 
 
 class Reply(NamedTuple):
@@ -38,6 +44,7 @@ class Call:
     payload: bytes
     """The request, without its simulator and its sequence number."""
     reply: Reply | None = None
+    made_at: float = field(default_factory=time.monotonic)
 
 
 class SimulatorHandle:
@@ -56,6 +63,7 @@ class SimulatorHandle:
         self._id_field = pb.StepRequest(simulator_id=simulator.id).SerializeToString()
         self._stream: StepStream | None = None
         self._sent: Call | None = None
+        self._step_bytes = 0
         connection.simulators.add(simulator.id)
 
     def send(self, call: Call) -> StepStream:
@@ -78,7 +86,12 @@ class SimulatorHandle:
             self._sent = None
         else:
             data = self.connection.call(call.method, self._request(call), deadline)
-        return self._read(call, data)
+        reply = self._read(call, data)
+        if call.method in STEP_RESPONSES:
+            reply = Reply(*compression.expand(reply.data, reply.start, reply.end))
+            self._step_bytes = reply.end - reply.start
+            self.connection.link.note_step(self._step_bytes, deadline)
+        return reply
 
     def query(self, method: str, payload: bytes, deadline: float) -> bytes:
         """Makes a call that changes nothing, and so has no number."""
@@ -101,4 +114,7 @@ class SimulatorHandle:
     def _request(self, call: Call) -> bytes:
         # All four requests start with these two fields, and messages merge when they are joined.
         number = pb.StepRequest(sequence=self.position + self._sequence_offset)
-        return b"".join((self._id_field, number.SerializeToString(), call.payload))
+        pieces = [self._id_field, number.SerializeToString(), call.payload]
+        if call.method in STEP_RESPONSES and self.connection.link.should_compress(self._step_bytes):
+            pieces.append(_ASK_COMPRESSED[call.method])
+        return b"".join(pieces)

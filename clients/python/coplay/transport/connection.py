@@ -16,6 +16,7 @@ from coplay.codec import status
 from coplay.hints import brief
 from coplay.transport import clock, settings
 from coplay.transport.credentials import VARIABLE, Credentials
+from coplay.transport.link import Link
 from coplay.transport.stream import StepStream
 from coplay.v1 import service_pb2 as pb
 
@@ -69,6 +70,7 @@ class Connection:
         if token:
             self.metadata += ((settings.TOKEN_KEY, f"Bearer {token}"),)
         self.limits = pb.Limits()
+        self.link = Link(self.call)
         self.is_up = False
         """Whether the server answered the last call."""
         self.simulators: set[str] = set()

@@ -7,6 +7,8 @@ OWNER_KEY = "coplay-owner"
 TOKEN_KEY = "authorization"
 UNARY_CALLS = 32
 """The unary calls that a server has threads for. One client may have its share, and one more."""
+MAX_PADDING_BYTES = 1_000_000
+"""A client may ask for this much padding, to time its link with."""
 
 _PING_MS = 10_000
 _MOST_MS = 2**31 - 1

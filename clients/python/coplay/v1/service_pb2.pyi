@@ -30,7 +30,7 @@ FIELD_TRANSCRIPTS: Field
 FIELD_OUTCOMES: Field
 
 class TimeStep(_message.Message):
-    __slots__ = ("observation", "state", "alive", "action_mask", "reward", "terminated", "truncated", "lost", "agent_terminated", "agent_truncated", "info", "final_observation", "final_state", "final_alive", "final_action_mask", "digest", "episode_info", "transcripts")
+    __slots__ = ("observation", "state", "alive", "action_mask", "reward", "terminated", "truncated", "lost", "agent_terminated", "agent_truncated", "info", "final_observation", "final_state", "final_alive", "final_action_mask", "digest", "episode_info", "transcripts", "compressed")
     class InfoEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,7 @@ class TimeStep(_message.Message):
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     EPISODE_INFO_FIELD_NUMBER: _ClassVar[int]
     TRANSCRIPTS_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSED_FIELD_NUMBER: _ClassVar[int]
     observation: _tensor_pb2.Tensor
     state: _tensor_pb2.Tensor
     alive: _tensor_pb2.Tensor
@@ -81,7 +82,8 @@ class TimeStep(_message.Message):
     digest: int
     episode_info: _containers.MessageMap[str, _tensor_pb2.Tensor]
     transcripts: _containers.RepeatedCompositeFieldContainer[Transcript]
-    def __init__(self, observation: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., state: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., alive: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., action_mask: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., reward: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., terminated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., truncated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., lost: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., agent_terminated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., agent_truncated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., final_observation: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_state: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_alive: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_action_mask: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., digest: _Optional[int] = ..., episode_info: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., transcripts: _Optional[_Iterable[_Union[Transcript, _Mapping]]] = ...) -> None: ...
+    compressed: bytes
+    def __init__(self, observation: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., state: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., alive: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., action_mask: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., reward: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., terminated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., truncated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., lost: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., agent_terminated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., agent_truncated: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., info: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., final_observation: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_state: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_alive: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., final_action_mask: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., digest: _Optional[int] = ..., episode_info: _Optional[_Mapping[str, _tensor_pb2.Tensor]] = ..., transcripts: _Optional[_Iterable[_Union[Transcript, _Mapping]]] = ..., compressed: _Optional[bytes] = ...) -> None: ...
 
 class Transcript(_message.Message):
     __slots__ = ("step", "reset", "agents", "state")
@@ -96,12 +98,14 @@ class Transcript(_message.Message):
     def __init__(self, step: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., reset: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agents: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., state: _Optional[_Union[_value_pb2.Value, _Mapping]] = ...) -> None: ...
 
 class View(_message.Message):
-    __slots__ = ("fields", "as_values")
+    __slots__ = ("fields", "as_values", "compressed")
     FIELDS_FIELD_NUMBER: _ClassVar[int]
     AS_VALUES_FIELD_NUMBER: _ClassVar[int]
+    COMPRESSED_FIELD_NUMBER: _ClassVar[int]
     fields: _containers.RepeatedScalarFieldContainer[Field]
     as_values: bool
-    def __init__(self, fields: _Optional[_Iterable[_Union[Field, str]]] = ..., as_values: bool = ...) -> None: ...
+    compressed: bool
+    def __init__(self, fields: _Optional[_Iterable[_Union[Field, str]]] = ..., as_values: bool = ..., compressed: bool = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("max_simulators", "max_copies", "max_agents", "max_memory_bytes", "max_message_bytes", "lease_seconds", "max_processes", "client_share")
@@ -168,14 +172,18 @@ class DescribeEnvironmentResponse(_message.Message):
     def __init__(self, spec: _Optional[_Union[_spec_pb2.EnvironmentSpec, _Mapping]] = ...) -> None: ...
 
 class GetLimitsRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("padding_bytes",)
+    PADDING_BYTES_FIELD_NUMBER: _ClassVar[int]
+    padding_bytes: int
+    def __init__(self, padding_bytes: _Optional[int] = ...) -> None: ...
 
 class GetLimitsResponse(_message.Message):
-    __slots__ = ("limits",)
+    __slots__ = ("limits", "padding")
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
     limits: Limits
-    def __init__(self, limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+    padding: bytes
+    def __init__(self, limits: _Optional[_Union[Limits, _Mapping]] = ..., padding: _Optional[bytes] = ...) -> None: ...
 
 class CreateSimulatorRequest(_message.Message):
     __slots__ = ("request_id", "environment", "options_json", "num_envs", "seed", "first_index", "autoreset", "seating", "typed")

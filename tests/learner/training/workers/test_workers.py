@@ -271,3 +271,70 @@ def test_only_the_threads_of_the_exchange_get_the_batch_policy(tmp_path):
         started = {each.id for each in psutil.Process().threads()} - threads
         assert os.SCHED_BATCH in {os.sched_getscheduler(thread) for thread in started}
         assert os.sched_getscheduler(0) == os.SCHED_OTHER
+
+
+def descend_with_soap(is_divided):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 6), nn.Tanh(), nn.Linear(6, 1))
+    optimizer = Optimizer([network], learning_rate=0.01, max_norm=1, method="soap")
+    optimizer._is_divided &= is_divided
+    for _ in range(12):
+        optimizer.descend(network(torch.randn(2, 16, 5)[worker_index()]).square().mean())
+    kept = sum(bool(optimizer.method.state.get(each)) for each in network.parameters())
+    return nn.utils.parameters_to_vector(network.parameters()).tolist(), kept
+
+
+@pytest.mark.slow
+def test_dividing_soaps_step_among_workers_changes_no_weight(together):
+    (expected, all_kept), _ = together(descend_with_soap, False)
+    (first, first_kept), (second, second_kept) = together(descend_with_soap, True)
+    assert first == second == expected
+    assert 0 < first_kept == all_kept - second_kept < all_kept
+
+
+DEALT = SMALL | {
+    "tasks": [
+        {"env.name": "battle-3m", "env.num_envs": 3},
+        {"env.name": "battle-2s3z", "env.num_envs": 5},
+        {"env.name": "battle-8m", "env.num_envs": 2},
+    ],
+    "curriculum.active_tasks": 2,
+    "env.options.max_steps": 8,
+    "steps": 500,
+}
+
+
+def rounds_played(address):
+    """For each round: the tasks that were drawn, the copies that stepped here, and all steps."""
+    rounds = []
+    with (
+        coplay.connect(address) as client,
+        trainer_for(client, "battle-entity", DEALT) as trainer,
+    ):
+        for _ in range(6):
+            drawn, before = trainer.coach.active, trainer.steps
+            for _ in range(5):
+                played = trainer.advance()
+            rounds.append((drawn, [len(step.lost) for step in played], trainer.steps - before))
+    return rounds
+
+
+@pytest.mark.slow
+def test_each_worker_plays_whole_tasks_of_those_that_are_drawn(together, server):
+    first, second = together(rounds_played, server.address)
+    for (drawn, own, steps), (also_drawn, other, _) in zip(first, second, strict=True):
+        assert drawn == also_drawn
+        assert own + other == [(3, 5, 2)[task] for task in drawn]
+        assert steps == 5 * sum(own + other)
+
+
+@pytest.mark.slow
+def test_dealt_tasks_resume_exactly(together, server, tmp_path):
+    run = take_part, server.address
+    whole, _ = together(*run, tmp_path / "whole", "battle-entity", DEALT)
+    assert together(*run, tmp_path / "cut", "battle-entity", DEALT, 22)[0] is None
+    resumed, _ = together(*run, tmp_path / "cut", "battle-entity", DEALT)
+    assert resumed["weights_sha256"] == whole["weights_sha256"]
+    assert logged(tmp_path / "cut") == logged(tmp_path / "whole")
+    counted = whole["registry"].get_sample_value("coplay_learner_env_steps_total")
+    assert counted == logged(tmp_path / "whole")[-1]["steps"]
