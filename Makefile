@@ -56,14 +56,14 @@ findings: .venv/learner
 	$(BIN)/python scripts/redraw_findings.py
 
 # Coplay beside its peers. It needs Linux, two cores, and nothing else running.
+# JAXMARL=PATH names a checkout of JaxMARL, whose MAPPO is not in its package.
 bench: .venv/learner .venv-bench/peers .venv-ecosystem/ready
 	$(BIN)/python benchmarks/rivals.py .venv-bench/bin/python
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/seats.py
-	$(BIN)/python benchmarks/time_to_win.py
+	$(BIN)/python benchmarks/time_to_win.py $(if $(JAXMARL),--peer .venv-bench/bin/python $(JAXMARL))
 	$(BIN)/python benchmarks/workers.py
-	$(BIN)/python benchmarks/delay.py
-	$(BIN)/python benchmarks/stacking.py
+	$(BIN)/python benchmarks/links.py
 	.venv-ecosystem/bin/python benchmarks/hosting.py
 
 .venv-bench/peers: benchmarks/peers.txt constraints.txt

@@ -1,7 +1,7 @@
 """Shows how trained policies win their battles: python benchmarks/battle_hunt.py STUDY|RUN
 
 Of a study it takes each map's best run, since that is the likeliest to have found an exploit. A run
-of a mixture plays each of SMAC's maps. Each map gets a row in hunt.csv and a strip of pictures.
+of a mixture plays all of SMAC and SMACv2. Each map gets a row in hunt.csv and a strip of pictures.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from coplay.battles.state import read_sides
 from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
-from coplay_server.envs.battle.scenarios import SMAC_MAPS
+from generalist import BENCHMARKS
 
 EPISODES, EVALUATION_SEED = 256, 10_000
 FRAMES, FRAME_SIZE = 8, 240
@@ -121,7 +121,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/hunt"))
     arguments = parser.parse_args()
     played = [(run, run.config().env.name) for run in best_runs(arguments.folder)]
-    played = played or [(RunFolder(arguments.folder), f"battle-{name}") for name in SMAC_MAPS]
+    played = played or [(RunFolder(arguments.folder), f"battle-{name}") for name in BENCHMARKS]
     arguments.out.mkdir(parents=True, exist_ok=True)
     with coplay.connect(timeout=600) as client:
         rows = (hunt(client, run, name, arguments.out) for run, name in played)

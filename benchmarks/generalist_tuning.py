@@ -1,6 +1,6 @@
 """Trains on single battles for a fixed time: python benchmarks/generalist_tuning.py [--out DIR]
 
-fine_tuning.csv has battle-entity from the shipped policy, after 2 minutes on each of SMAC's maps.
+fine_tuning.csv has battle-entity from the shipped policy, after 1 minute on each of SMAC's maps.
 from_scratch.csv has battle-entity and battle-ppo from new weights, after 1 minute on each of
 SMACv2's 5 against 5. Time is processor time, with the server's. A pilot turns it into steps.
 """
@@ -91,7 +91,7 @@ def main() -> None:
     with coplay.connect(timeout=600) as client:
         if arguments.maps:
             shipped = {"start_from": "pretrained:battles"}
-            rows = (train_for(client, "battle-entity", it, 120, shipped) for it in arguments.maps)
+            rows = (train_for(client, "battle-entity", it, 60, shipped) for it in arguments.maps)
             write(arguments.out / "fine_tuning.csv", rows)
         if arguments.seeds:
             rows = (

@@ -1,4 +1,4 @@
-"""Size, latency, TLS, network delay, failover and start-up. It needs Linux and two cores."""
+"""Size, latency, TLS and start-up. It needs Linux and two cores."""
 
 import contextlib
 import os
@@ -10,13 +10,11 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 import coplay
 from contenders import remote, server
-from proxy import Proxy
 from timing import Work, rate
 
 COPLAY = [sys.executable, "-m", "coplay"]
@@ -69,12 +67,6 @@ def latency() -> None:
             print(f"{clients} clients: median {median:.2f} ms, 99th percentile {high:.2f} ms")
 
 
-def compare(label: str, work: Work, baseline: Work) -> None:
-    """In turns that are longer than the time between failover's snapshots."""
-    ratios = [rate(work, 1.2) / rate(baseline, 1.2) for _ in range(8)][1:]
-    print(f"{label}: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
-
-
 @contextlib.contextmanager
 def secured() -> Iterator[coplay.Client]:
     with tempfile.TemporaryDirectory() as keys:
@@ -83,24 +75,11 @@ def secured() -> Iterator[coplay.Client]:
             yield coplay.connect(address, credentials=keys)
 
 
-def costs() -> None:
+def tls() -> None:
     with server() as (address, _), coplay.connect(address) as client, secured() as secure:
-        usual = remote(client, *USUAL)
-        compare("with TLS", remote(secure, *USUAL), usual)
-        with mock.patch("coplay.failover.shard.can_replay", return_value=False):
-            bare = remote(client, *USUAL)
-        compare("with failover, against without", usual, bare)
-
-
-def delay() -> None:
-    with server() as (address, _):
-        for seconds, batches in ((0, 1), (0.001, 1), (0.001, 4), (0.02, 1), (0.02, 16)):
-            os.sched_setaffinity(0, {SECOND})  # The proxy's thread keeps this.
-            with Proxy(address, delay=seconds) as proxy:
-                os.sched_setaffinity(0, {FIRST})
-                with coplay.connect(proxy.address) as client:
-                    found = median_rate(remote(client, USUAL[0], batches * USUAL[1], batches))
-            print(f"{1000 * seconds:.0f} ms, {batches} batches in flight: {found:,.0f} steps/s")
+        usual, encrypted = remote(client, *USUAL), remote(secure, *USUAL)
+        ratios = [rate(encrypted, 0.6) / rate(usual, 0.6) for _ in range(8)][1:]
+    print(f"with TLS: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 def start_up() -> None:
@@ -125,6 +104,6 @@ def start_up() -> None:
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {FIRST})
-    for part in (sizes, latency, costs, delay, start_up):
+    for part in (sizes, latency, tls, start_up):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

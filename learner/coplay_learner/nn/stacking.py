@@ -2,7 +2,8 @@
 
 A stacked network maps [groups, rows, features] tensors, and each of its parameters has a first
 axis with one entry for each group. Adam works element by element, so one optimiser over a stack
-equals one for each group. docs/performance.md has the measurement that justifies stacking.
+equals one for each group. With a few hundred rows for each group, a stack takes a gradient step
+1.2 to 1.7 times as fast as its networks do one by one. With thousands, it is slower.
 """
 
 from collections.abc import Sequence
