@@ -40,6 +40,10 @@ def serve(
         list[str] | None,
         typer.Option(metavar="NAME=ID", help="Also host a Gymnasium id. May be repeated."),
     ] = None,
+    program: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=COMMAND", help="Also host a program's game. May be repeated."),
+    ] = None,
     hosted_seconds: Annotated[
         float,
         typer.Option(
@@ -108,7 +112,13 @@ def serve(
         client_share=1.0 if private else client_share,
     )
     server.run(
-        catalog(pettingzoo or [], gymnasium or [], hosted_seconds, trusted=private),
+        catalog(
+            pettingzoo or [],
+            gymnasium or [],
+            hosted_seconds,
+            trusted=private,
+            programs=program or [],
+        ),
         limits,
         host=host,
         port=port,

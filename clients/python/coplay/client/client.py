@@ -51,6 +51,7 @@ def connect(
     spread: bool = True,
     pettingzoo: Mapping[str, str] | None = None,
     gymnasium: Mapping[str, str] | None = None,
+    program: Mapping[str, str] | None = None,
 ) -> "Client":
     """Connects to "host:port", to a list of those, or to a private server in a child process.
 
@@ -61,12 +62,17 @@ def connect(
         spread: Whether a batch is spread over the servers, or kept on the first that lives.
         pettingzoo: For a private server, the module to host under each environment id.
         gymnasium: Likewise, the Gymnasium id to host under each.
+        program: Likewise, the command of a game that is a program.
     """
     if not 0 < timeout < math.inf:
         raise InvalidArgumentError(f"timeout is {timeout}, but should be some seconds above 0")
     if not wait >= 0:
         raise InvalidArgumentError(f"wait is {wait}, but should be 0 or more seconds")
-    hosted = {"pettingzoo": pettingzoo or {}, "gymnasium": gymnasium or {}}
+    hosted = {
+        "pettingzoo": pettingzoo or {},
+        "gymnasium": gymnasium or {},
+        "program": program or {},
+    }
     for kind, games in hosted.items():
         if address is not None and games:
             raise InvalidArgumentError(f"only a private server takes `{kind}`: give no address")
