@@ -11,8 +11,8 @@ from coplay.hints import brief
 from coplay_server.envs.base import Entry
 from coplay_server.envs.battle.scenarios import SCENARIOS, describe
 from coplay_server.envs.battle.simulated import SimulatedBattle
+from coplay_server.envs.hosted.code import Source
 from coplay_server.envs.hosted.environment import host
-from coplay_server.envs.hosted.program import Source
 from coplay_server.envs.public_goods import PublicGoods
 from coplay_server.envs.pursuit import Pursuit
 from coplay_server.envs.sc2.environment import RealBattle

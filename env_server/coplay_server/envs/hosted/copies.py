@@ -8,9 +8,9 @@ import numpy as np
 
 from coplay.tensors import Array
 from coplay.v1.value_pb2 import Value
+from coplay_server.envs.hosted.code import Code
 from coplay_server.envs.hosted.game import Game, Report
 from coplay_server.envs.hosted.pool import Columns
-from coplay_server.envs.hosted.program import Program
 from coplay_server.envs.hosted.shown import Wanted, blank_observations, blank_states
 from coplay_server.envs.hosted.survey import Survey
 from coplay_server.envs.workers import report_progress
@@ -20,10 +20,10 @@ class Copies:
     """Each method takes the rows to work on, and then arrays with an entry for each of those."""
 
     def __init__(
-        self, program: Program, options: Mapping[str, Any], survey: Survey, progress_seconds: float
+        self, code: Code, options: Mapping[str, Any], survey: Survey, progress_seconds: float
     ) -> None:
         """Between two copies, it reports progress if it has not for `progress_seconds`."""
-        self._factory = program.load()
+        self._factory = code.load()
         self._options = options
         self._survey = survey
         self._progress_seconds = progress_seconds

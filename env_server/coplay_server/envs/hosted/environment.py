@@ -19,10 +19,10 @@ from coplay.v1.service_pb2 import Transcript
 from coplay.v1.value_pb2 import Value
 from coplay.validation import Options
 from coplay_server.envs.base import Entry, Environment, Outcome, Slot
+from coplay_server.envs.hosted.code import Source
 from coplay_server.envs.hosted.copies import Copies
 from coplay_server.envs.hosted.hosting import Hosting
 from coplay_server.envs.hosted.pool import Columns, Pool, count_workers
-from coplay_server.envs.hosted.program import Source
 from coplay_server.envs.hosted.shown import Shown, Wanted
 from coplay_server.envs.workers import Worker, WorkerError
 
@@ -67,7 +67,7 @@ class Hosted(Environment[HostedOptions]):
         launch = functools.partial(
             Worker,
             Copies,
-            hosting.program,
+            hosting.code,
             given,
             hosting.survey(given),
             _PROGRESS_SHARE * hosting.seconds,

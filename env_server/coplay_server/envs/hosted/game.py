@@ -15,9 +15,9 @@ from coplay.tensors import Array
 from coplay.v1.service_pb2 import Transcript
 from coplay.v1.value_pb2 import Value
 from coplay_server.envs.hosted import frames, rows
+from coplay_server.envs.hosted.code import Factory, construct
 from coplay_server.envs.hosted.gymnasium_game import GymnasiumGame
 from coplay_server.envs.hosted.infos import EpisodeInfos
-from coplay_server.envs.hosted.program import Factory, construct
 from coplay_server.envs.hosted.shown import Wanted
 from coplay_server.envs.hosted.streams import GlobalStreams
 from coplay_server.envs.hosted.survey import Survey, unpack_result

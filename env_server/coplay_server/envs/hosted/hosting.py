@@ -12,8 +12,8 @@ import numpy as np
 
 from coplay.errors import CoplayError, InvalidArgumentError
 from coplay.hints import brief
+from coplay_server.envs.hosted.code import Code, Source
 from coplay_server.envs.hosted.pool import LAUNCH_SECONDS
-from coplay_server.envs.hosted.program import Program, Source
 from coplay_server.envs.hosted.survey import Survey, Surveyor
 from coplay_server.envs.workers import Worker, WorkerError
 
@@ -30,7 +30,7 @@ class Hosting:
         self.seconds = seconds
         self._name = source.name
         self._trusted = trusted
-        self.program: Program = self._ask_surveyor("find", source)
+        self.code: Code = self._ask_surveyor("find", source)
         self._survey = functools.lru_cache(_KEPT_SURVEYS)(self._make_survey)
 
     def survey(self, options: Mapping[str, Any]) -> Survey:
@@ -59,7 +59,7 @@ class Hosting:
             )
 
     def _make_survey(self, options_json: str) -> Survey:
-        survey: Survey = self._ask_surveyor("survey", self.program, json.loads(options_json))
+        survey: Survey = self._ask_surveyor("survey", self.code, json.loads(options_json))
         return survey
 
     def _ask_surveyor(self, method: str, *arguments: Any) -> Any:

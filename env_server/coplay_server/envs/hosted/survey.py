@@ -18,9 +18,9 @@ from coplay.specs import Agent, Aggregate, Part, Spec, width
 from coplay.steps import Actions
 from coplay.tensors import Array
 from coplay_server.envs.hosted import rows
+from coplay_server.envs.hosted.code import Code, Factory, Source, construct
 from coplay_server.envs.hosted.infos import RESERVED_KEYS, is_number
 from coplay_server.envs.hosted.pool import count_workers
-from coplay_server.envs.hosted.program import Factory, Program, Source, construct
 from coplay_server.envs.hosted.streams import GlobalStreams
 from coplay_server.envs.workers import report_progress
 
@@ -51,25 +51,25 @@ class Survey(NamedTuple):
 class Surveyor:
     """Its methods return a CoplayError for a fault whose cause is clear without a traceback."""
 
-    def find(self, source: Source) -> Program | CoplayError:
+    def find(self, source: Source) -> Code | CoplayError:
         """Reads the code of an environment."""
         try:
-            return Program.find(source)
+            return Code.find(source)
         except CoplayError as error:
             return error
 
-    def survey(self, program: Program, options: Mapping[str, Any]) -> Survey | CoplayError:
+    def survey(self, code: Code, options: Mapping[str, Any]) -> Survey | CoplayError:
         """Makes an environment, and describes it."""
-        factory = program.load()
+        factory = code.load()
         try:
             with GlobalStreams(0):
-                return _survey(factory, options, program.digest)
+                return _survey(factory, options, code.digest)
         except CoplayError as error:
             return error
         except TypeError as error:
             if "keyword argument" in str(error) or "required positional" in str(error):
                 return InvalidArgumentError(
-                    f"{program.source.name} does not take these options: {error}"
+                    f"{code.source.name} does not take these options: {error}"
                 )
             raise
 

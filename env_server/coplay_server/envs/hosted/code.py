@@ -31,7 +31,7 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class Code:
     """Every worker imports from these files, so later edits of them change no game.
 
     Its methods run the user's code, so only a worker process may call them.
@@ -41,7 +41,7 @@ class Program:
     files: Mapping[str, sources.Source]
 
     @classmethod
-    def find(cls, source: Source) -> "Program":
+    def find(cls, source: Source) -> "Code":
         """Reads the code that a source stands for, and checks that it loads."""
         if source.is_gymnasium:
             return cls(source, gymnasium_game.find_code(source.name))
