@@ -11,7 +11,7 @@ from coplay.hints import brief
 from coplay_server.envs.base import Entry
 from coplay_server.envs.battle.scenarios import SCENARIOS, describe
 from coplay_server.envs.battle.simulated import SimulatedBattle
-from coplay_server.envs.hosted.code import Source
+from coplay_server.envs.hosted.code import Kind, Source
 from coplay_server.envs.hosted.environment import host
 from coplay_server.envs.public_goods import PublicGoods
 from coplay_server.envs.pursuit import Pursuit
@@ -38,9 +38,14 @@ ENVIRONMENTS = {
 
 
 def catalog(
-    pettingzoo: Iterable[str], gymnasium: Iterable[str], seconds: float, *, trusted: bool
+    pettingzoo: Iterable[str],
+    gymnasium: Iterable[str],
+    seconds: float,
+    *,
+    trusted: bool,
+    programs: Iterable[str] = (),
 ) -> dict[str, Entry]:
-    """Returns the built-in environments, the plug-ins, and each NAME=MODULE or NAME=ID to host."""
+    """Returns the built-in environments, the plug-ins, and each NAME=SOURCE to host."""
     found = dict(ENVIRONMENTS)
 
     def check_free(name: str) -> None:
@@ -54,14 +59,16 @@ def catalog(
             raise InvalidArgumentError(f"the entry point {point.value} is no coplay_server Entry")
         check_free(point.name)
         found[point.name] = dataclasses.replace(entry, code_digest=code_digest)
-    for usage, assignments, is_gymnasium in (
-        ("--pettingzoo needs NAME=MODULE", pettingzoo, False),
-        ("--gymnasium needs NAME=ID", gymnasium, True),
-    ):
+    flags: list[tuple[Kind, str, str, Iterable[str]]] = [
+        ("pettingzoo", "MODULE", r"\S+", pettingzoo),
+        ("gymnasium", "ID", r"\S+", gymnasium),
+        ("program", "COMMAND", r"\s*\S.*", programs),
+    ]
+    for kind, noun, pattern, assignments in flags:
         for assignment in assignments:
-            parts = re.fullmatch(r"([^=\s]+)=(\S+)", assignment)
+            parts = re.fullmatch(rf"([^=\s]+)=({pattern})", assignment, re.DOTALL)
             if not parts:
-                raise InvalidArgumentError(f"{usage}, not {brief(assignment)}")
+                raise InvalidArgumentError(f"--{kind} needs NAME={noun}, not {brief(assignment)}")
             check_free(parts[1])
-            found[parts[1]] = host(Source(parts[2], is_gymnasium), seconds, trusted=trusted)
+            found[parts[1]] = host(Source(parts[2], kind), seconds, trusted=trusted)
     return found

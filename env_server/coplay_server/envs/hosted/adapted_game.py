@@ -5,7 +5,7 @@ from typing import Any, Self
 ByAgent = dict[Any, Any]
 StepResult = tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]
 
-_SEEDS = 2**31
+SEEDS = 2**31
 """Games that are written in C++, such as OpenSpiel's, take no larger seed."""
 
 
@@ -26,7 +26,7 @@ class AdaptedGame:
 
     def reset_env(self, seed: int | None = None, **settings: Any) -> Any:
         """Resets the real environment."""
-        return self.env.reset(seed=None if seed is None else seed % _SEEDS, **settings)
+        return self.env.reset(seed=None if seed is None else seed % SEEDS, **settings)
 
     def render(self) -> Any:
         return self.env.render()

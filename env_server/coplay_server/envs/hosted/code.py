@@ -10,30 +10,34 @@ from dataclasses import dataclass
 from importlib import machinery, util
 from pathlib import Path
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium
 
 from coplay import plugins, sources
 from coplay.errors import InvalidArgumentError, UnsupportedError
 from coplay_server.envs.hosted import gymnasium_game
+from coplay_server.envs.hosted.programs import command
+from coplay_server.envs.hosted.programs.program_game import ProgramGames
 from coplay_server.envs.hosted.turn_based_game import TurnBasedGame
 from coplay_server.envs.workers import WorkerError
 
 Factory = Callable[..., Any]
+Kind = Literal["pettingzoo", "gymnasium", "program"]
 
 
 class Source(NamedTuple):
-    """What the user named: a PettingZoo "module" or "module:name", or a Gymnasium id."""
+    """What the user named: a PettingZoo "module" or "module:name", a Gymnasium id or a command."""
 
     name: str
-    is_gymnasium: bool = False
+    kind: Kind
 
 
 @dataclass(frozen=True)
 class Code:
     """Every worker imports from these files, so later edits of them change no game.
 
+    A compiled module and a program read their own files, so an edit of those is refused.
     Its methods run the user's code, so only a worker process may call them.
     """
 
@@ -43,7 +47,9 @@ class Code:
     @classmethod
     def find(cls, source: Source) -> "Code":
         """Reads the code that a source stands for, and checks that it loads."""
-        if source.is_gymnasium:
+        if source.kind == "program":
+            return cls(source, command.find_code(source.name))
+        if source.kind == "gymnasium":
             return cls(source, gymnasium_game.find_code(source.name))
         _factory(plugins.load(source.name), source.name)
         return cls(source, plugins.loaded_sources(source.name))
@@ -52,19 +58,24 @@ class Code:
     def digest(self) -> str:
         """A hash of the code. Gymnasium ids that share their code still differ in it."""
         files = dict(self.files)
-        if self.source.is_gymnasium:
+        if self.source.kind == "gymnasium":
             files["the id"] = sources.Source("", self.source.name.encode())
+        elif self.source.kind == "program":
+            files["the arguments"] = sources.Source("", command.arguments(self.source.name, files))
         return sources.digest(files)
 
-    def load(self) -> Factory:
-        """Returns the class or function that makes an environment."""
+    def load(self, seconds: float) -> Factory:
+        """Returns what makes an environment. A program gets `seconds` for each of its replies."""
+        is_program = self.source.kind == "program"
         for file in self.files.values():
-            if not file.is_python and sources.read(file.path) != file:
+            if (is_program or not file.is_python) and sources.read(file.path) != file:
                 raise WorkerError(f"{file.path} has changed since the server started: restart it")
+        if is_program:
+            return ProgramGames(self.source.name, seconds)
         sys.meta_path.insert(0, _KeptSourceFinder(self.files))
         sys.path.append(str(Path.cwd()))
         name = self.source.name
-        if self.source.is_gymnasium:
+        if self.source.kind == "gymnasium":
             return functools.partial(gymnasium_game.GymnasiumGame, name)
         module = importlib.import_module(name.partition(":")[0])
         return _factory(plugins.pick(module, name), name)

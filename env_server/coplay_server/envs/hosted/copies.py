@@ -1,6 +1,5 @@
 """A worker process's share of the copies of a batch."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,23 +10,23 @@ from coplay.v1.value_pb2 import Value
 from coplay_server.envs.hosted.code import Code
 from coplay_server.envs.hosted.game import Game, Report
 from coplay_server.envs.hosted.pool import Columns
+from coplay_server.envs.hosted.programs.program_game import ProgramGames
+from coplay_server.envs.hosted.progress import Progress
 from coplay_server.envs.hosted.shown import Wanted, blank_observations, blank_states
 from coplay_server.envs.hosted.survey import Survey
-from coplay_server.envs.workers import report_progress
 
 
 class Copies:
     """Each method takes the rows to work on, and then arrays with an entry for each of those."""
 
     def __init__(
-        self, code: Code, options: Mapping[str, Any], survey: Survey, progress_seconds: float
+        self, code: Code, options: Mapping[str, Any], survey: Survey, seconds: float
     ) -> None:
-        """Between two copies, it reports progress if it has not for `progress_seconds`."""
-        self._factory = code.load()
+        """One call of one copy may take `seconds`."""
+        self._factory = code.load(seconds)
         self._options = options
         self._survey = survey
-        self._progress_seconds = progress_seconds
-        self._reported_at = 0.0
+        self._progress = Progress(seconds)
         self._games: dict[int, Game] = {}
 
     def restart(
@@ -47,7 +46,7 @@ class Copies:
         """Plays one step in each copy."""
         columns, reports = self._blank(len(rows), wanted)
         for index, row in enumerate(rows):
-            self._show_progress()
+            self._progress.show()
             self._games[row].step(discrete[index], continuous[index], reports[index], wanted)
         return columns | {
             "episode_info": [report.episode_info for report in reports],
@@ -58,7 +57,7 @@ class Copies:
         """Saves the copies."""
         saved, appendices = [], []
         for row in rows:
-            self._show_progress()
+            self._progress.show()
             numbers, appendix = self._games[row].snapshot()
             saved.append(numbers)
             appendices.append(appendix)
@@ -76,7 +75,7 @@ class Copies:
         """Returns the copies' states as they are now."""
         states = blank_states(self._survey.spec, len(rows), typed)
         for row, out in zip(rows, states, strict=True):
-            self._show_progress()
+            self._progress.show()
             self._games[row].show_state(out)
         return {"state": states}
 
@@ -88,20 +87,16 @@ class Copies:
         """Closes every copy that has been constructed."""
         for game in self._games.values():
             game.close()
+        if isinstance(self._factory, ProgramGames):
+            self._factory.close()
 
     def _game(self, row: int, seed: int) -> Game:
         if row not in self._games:
-            self._show_progress()
+            self._progress.show()
             # Only the first copy is constructed to draw, since that can slow down each step.
             self._games[row] = Game(self._factory, self._options, self._survey, seed, row == 0)
-        self._show_progress()
+        self._progress.show()
         return self._games[row]
-
-    def _show_progress(self) -> None:
-        now = time.monotonic()
-        if now - self._reported_at >= self._progress_seconds:
-            self._reported_at = now
-            report_progress()
 
     def _blank(self, count: int, wanted: Wanted) -> tuple[Columns, list[Report]]:
         """Returns the arrays of `count` copies, and a report that writes into each one's rows."""

@@ -23,13 +23,12 @@ from coplay_server.envs.hosted.code import Source
 from coplay_server.envs.hosted.copies import Copies
 from coplay_server.envs.hosted.hosting import Hosting
 from coplay_server.envs.hosted.pool import Columns, Pool, count_workers
+from coplay_server.envs.hosted.progress import PROGRESS_SHARE
 from coplay_server.envs.hosted.shown import Shown, Wanted
 from coplay_server.envs.workers import Worker, WorkerError
 
 _SEEDS = 2**32
 """Numpy's older generator takes no larger seed."""
-_PROGRESS_SHARE = 0.05
-"""A worker reports progress each time that this share of the time limit has passed."""
 _APPENDIX_BYTES = 12_000
 """A copy's appendix holds its global random streams, and its agents' infos."""
 _log = logging.getLogger(__name__)
@@ -47,7 +46,8 @@ def host(source: Source, seconds: float, *, trusted: bool) -> Entry:
     Unless the clients are `trusted`, their options cannot spell a path or a dotted name.
     """
     kind = type("Hosted", (Hosted,), {"hosting": Hosting(source, seconds, trusted)})
-    return Entry(kind, f"{source.name}, hosted.")
+    # A command may hold a path or a secret that is not for clients to see.
+    return Entry(kind, f"{'A program' if source.kind == 'program' else source.name}, hosted.")
 
 
 class Hosted(Environment[HostedOptions]):
@@ -64,15 +64,9 @@ class Hosted(Environment[HostedOptions]):
         super().__init__(options, spec, memory)
         hosting, given = self.hosting, options.model_dump()
         self._num_envs = len(memory["rng"])
-        launch = functools.partial(
-            Worker,
-            Copies,
-            hosting.code,
-            given,
-            hosting.survey(given),
-            _PROGRESS_SHARE * hosting.seconds,
-        )
-        self._pool = Pool(launch, self._num_envs, (1 + _PROGRESS_SHARE) * hosting.seconds)
+        survey = hosting.survey(given)
+        launch = functools.partial(Worker, Copies, hosting.code, given, survey, hosting.seconds)
+        self._pool = Pool(launch, self._num_envs, (1 + PROGRESS_SHARE) * hosting.seconds)
         self._reset_options: bytes | None = None
         self._wanted = Wanted()
         self._transcripts: list[Transcript] | None = None
@@ -108,7 +102,8 @@ class Hosted(Environment[HostedOptions]):
     def appendix_bytes(cls, spec: Spec, typed: bool) -> int:
         if not spec.snapshots:
             return 0
-        return _APPENDIX_BYTES + (decision_bytes(spec, typed) if typed else 0)
+        saved_bytes = cls.hosting.survey(spec.options).saved_bytes
+        return _APPENDIX_BYTES + saved_bytes + (decision_bytes(spec, typed) if typed else 0)
 
     def set_typed(self, typed: bool) -> None:
         self._shown = Shown(self.spec, self._num_envs, typed)

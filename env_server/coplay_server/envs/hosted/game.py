@@ -18,6 +18,7 @@ from coplay_server.envs.hosted import frames, rows
 from coplay_server.envs.hosted.code import Factory, construct
 from coplay_server.envs.hosted.gymnasium_game import GymnasiumGame
 from coplay_server.envs.hosted.infos import EpisodeInfos
+from coplay_server.envs.hosted.programs.program_game import ProgramGame
 from coplay_server.envs.hosted.shown import Wanted
 from coplay_server.envs.hosted.streams import GlobalStreams
 from coplay_server.envs.hosted.survey import Survey, unpack_result
@@ -127,6 +128,8 @@ class Game:
         }
         if isinstance(self._env, GymnasiumGame):
             kept["steps"] = self._env.steps
+        elif isinstance(self._env, ProgramGame):
+            kept["program"] = self._env.save()
         return numbers, values.pack(kept).SerializeToString()
 
     def restore(self, numbers: Array, appendix: bytes) -> Array | None:
@@ -152,6 +155,8 @@ class Game:
                 )
             if isinstance(self._env, GymnasiumGame):
                 self._env.steps = int(kept["steps"])
+            elif isinstance(self._env, ProgramGame):
+                self._env.load(kept["program"])
         with self._streams:
             self._env.unwrapped.restore(numbers)
             if self._survey.has_state:

@@ -28,7 +28,7 @@ class Hosting:
     def __init__(self, source: Source, seconds: float, trusted: bool) -> None:
         """One call of one copy may take `seconds`. Only `trusted` clients may send any text."""
         self.seconds = seconds
-        self._name = source.name
+        self._name = "the game" if source.kind == "program" else source.name
         self._trusted = trusted
         self.code: Code = self._ask_surveyor("find", source)
         self._survey = functools.lru_cache(_KEPT_SURVEYS)(self._make_survey)
@@ -59,7 +59,8 @@ class Hosting:
             )
 
     def _make_survey(self, options_json: str) -> Survey:
-        survey: Survey = self._ask_surveyor("survey", self.code, json.loads(options_json))
+        options = json.loads(options_json)
+        survey: Survey = self._ask_surveyor("survey", self.code, options, self.seconds)
         return survey
 
     def _ask_surveyor(self, method: str, *arguments: Any) -> Any:

@@ -11,7 +11,7 @@ from coplay.specs import Aggregate
 
 MAX_KEYS = 256
 RESERVED_KEYS = ("return", "action_mask", "active_agent")
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 
 
 class EpisodeInfos:
@@ -127,6 +127,6 @@ def _number(value: Any) -> float | None:
         value = value.item()
     if isinstance(value, np.generic):
         value = value.item()
-    if is_number(value) and abs(value) <= _LARGEST:
+    if is_number(value) and abs(value) <= LARGEST:
         return float(value)
     return None

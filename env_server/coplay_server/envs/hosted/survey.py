@@ -21,6 +21,7 @@ from coplay_server.envs.hosted import rows
 from coplay_server.envs.hosted.code import Code, Factory, Source, construct
 from coplay_server.envs.hosted.infos import RESERVED_KEYS, is_number
 from coplay_server.envs.hosted.pool import count_workers
+from coplay_server.envs.hosted.programs.program_game import ProgramGame
 from coplay_server.envs.hosted.streams import GlobalStreams
 from coplay_server.envs.workers import report_progress
 
@@ -40,12 +41,14 @@ class Survey(NamedTuple):
         has_state: Whether its `state()` works.
         aggregates: Its `info_aggregates`, if it has that hook.
         saved: What its snapshot hook gave, or an empty array.
+        saved_bytes: The size of what a program saved beside that.
     """
 
     spec: Spec
     has_state: bool
     aggregates: Mapping[str, Aggregate] | None
     saved: Array
+    saved_bytes: int
 
 
 class Surveyor:
@@ -58,9 +61,11 @@ class Surveyor:
         except CoplayError as error:
             return error
 
-    def survey(self, code: Code, options: Mapping[str, Any]) -> Survey | CoplayError:
+    def survey(
+        self, code: Code, options: Mapping[str, Any], seconds: float
+    ) -> Survey | CoplayError:
         """Makes an environment, and describes it."""
-        factory = code.load()
+        factory = code.load(seconds)
         try:
             with GlobalStreams(0):
                 return _survey(factory, options, code.digest)
@@ -99,6 +104,7 @@ def _survey(factory: Factory, options: Mapping[str, Any], code_digest: str) -> S
     saved = np.ravel(hooks.snapshot()) if snapshots else np.zeros(0)
     if saved.dtype.kind not in "iuf":
         raise UnsupportedError("snapshot() should give an array of numbers, always of one length")
+    saved_bytes = len(env.save()) if snapshots and isinstance(env, ProgramGame) else 0
     spec = Spec(
         agents=agents,
         opposing_teams=tuple(opposing_teams),
@@ -139,7 +145,7 @@ def _survey(factory: Factory, options: Mapping[str, Any], code_digest: str) -> S
         mask_source=mask_source,
         suggested_copies=int(suggested_copies),
     )
-    return Survey(spec, state is not None, aggregates, saved)
+    return Survey(spec, state is not None, aggregates, saved, saved_bytes)
 
 
 def _agents(env: Any, ids: list[Hashable]) -> tuple[Agent, ...]:
