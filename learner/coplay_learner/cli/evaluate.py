@@ -12,7 +12,7 @@ from coplay_learner.cli.shared import (
     RunArgument,
     SetOption,
     check_changes_for_playing,
-    connect,
+    connect_to_play,
     named_code,
 )
 
@@ -52,7 +52,7 @@ def evaluate(
     chosen = policies.choose_policy(folder.RunFolder(run), checkpoint, named_code(changes))
     config = playing.with_changes(chosen.run_config, changes)
     check_changes_for_playing(changes, chosen.run_config)
-    with connect(config, servers, credentials, timeout) as client:
+    with connect_to_play(config, changes, servers, credentials, timeout) as client:
         mixture = playing.resolve(chosen, changes, client)
         players = {
             task.name: playing.ready_to_play(chosen, task, changes) for task in mixture.all_tasks

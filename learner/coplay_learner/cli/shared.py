@@ -1,5 +1,6 @@
 """Holds what the learner's commands share."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import coplay
-from coplay.errors import InvalidArgumentError
+from coplay.errors import InvalidArgumentError, NotFoundError
+from coplay_learner.config.sources import permission
 
 if TYPE_CHECKING:
     from coplay_learner.config.schema import RunConfig
 
-_CODE_KEY = re.compile(r"env\.(module|gymnasium)|(.+\.)?algorithm\.(name|encoder)|.+\.player")
+_CODE_KEY = re.compile(
+    r"env\.(module|gymnasium|program)|(.+\.)?algorithm\.(name|encoder)|.+\.player"
+)
 _CHANGEABLE = ("env", "tasks", "eval", "seed", "device", "threads", "teams")
 _TRAINING_ONLY = ("env.num_envs", "env.batches", "env.schedule", "eval.every")
 
@@ -29,8 +33,10 @@ SetOption = Annotated[
 
 
 def named_code(changes: dict[str, Any]) -> list[str]:
-    """Lists the outside code that the user has named with `--set`, and so allowed to import."""
-    return [str(value) for key, value in changes.items() if _CODE_KEY.fullmatch(key)]
+    """Lists the outside code that the user has named with `--set`, and so allowed to run."""
+    return [
+        permission(key, str(value)) for key, value in changes.items() if _CODE_KEY.fullmatch(key)
+    ]
 
 
 def check_changes_for_playing(changes: dict[str, Any], config: "RunConfig") -> None:
@@ -60,3 +66,36 @@ def connect(
     if servers:
         return coplay.connect(servers, credentials=credentials, timeout=timeout, wait=timeout)
     return coplay.connect(timeout=timeout, **config.hosted)
+
+
+def connect_to_play(
+    config: "RunConfig",
+    changes: dict[str, Any],
+    servers: list[str] | None,
+    credentials: Path | None,
+    timeout: float,
+) -> "coplay.Client":
+    """Does the same as `connect` for a stored run, and says if that needs its own server."""
+    with contextlib.ExitStack() as stack:
+        client = stack.enter_context(connect(config, servers, credentials, timeout))
+        if not servers and not changes.keys() & {"env.name", "tasks", "eval.tasks"}:
+            _require_environments(config, client)
+        stack.pop_all()
+    return client
+
+
+def _require_environments(config: "RunConfig", private: "coplay.Client") -> None:
+    own = config.env.name
+    names = [task.env.get("name", own) for task in (*config.tasks, *config.eval.tasks)]
+    for name in dict.fromkeys(names if config.tasks else [own, *names]):
+        if name == own and config.env.hosting_keys:
+            continue
+        try:
+            with contextlib.suppress(InvalidArgumentError):  # It is there, and needs options.
+                private.describe(name)
+        except NotFoundError:
+            raise NotFoundError(
+                f"this run needs the server that it trained on, or another that has {name!r}: add "
+                "--server HOST:PORT. Or, to host that game here, name it with --set and "
+                "env.program, env.module or env.gymnasium"
+            ) from None

@@ -7,7 +7,7 @@ import typer
 
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
 from coplay.errors import InvalidArgumentError
-from coplay_learner.cli.shared import SetOption, connect, named_code
+from coplay_learner.cli.shared import SetOption, connect_to_play, named_code
 
 if TYPE_CHECKING:
     from coplay_learner.tournaments.ratings import Rating
@@ -52,7 +52,7 @@ def tournament(
     report.check_free(out)
     entries = entrants.read_entries(runs, history, named)
     config = entrants.choose_game(entries, changes | {"seed": seed, "eval.episodes": games})
-    with connect(config, servers, credentials, timeout) as client:
+    with connect_to_play(config, changes, servers, credentials, timeout) as client:
         config, spec = entrants.with_two_teams(config, client)
         building.set_up_torch(config)
         everyone = entrants.from_runs(entries, spec, greedy=greedy)

@@ -14,7 +14,7 @@ from coplay_learner.cli.shared import (
     RunArgument,
     SetOption,
     check_changes_for_playing,
-    connect,
+    connect_to_play,
     named_code,
 )
 
@@ -55,7 +55,10 @@ def watch(
     check_changes_for_playing(changes, watched.config(named))
     terminal.show_warnings()
     viewer = Viewer(
-        watched, changes, named, lambda own: connect(own, servers, credentials, timeout)
+        watched,
+        changes,
+        named,
+        lambda own: connect_to_play(own, changes, servers, credentials, timeout),
     )
     with contextlib.closing(viewer):
         if out is None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from coplay.errors import InvalidArgumentError, PreconditionError, naming
+from coplay.hints import brief
 from coplay.specs import Spec
 from coplay.validation import Options, validate
 from coplay_learner import algorithms
@@ -19,6 +20,7 @@ from coplay_learner.config.sources import (
     flatten,
     options_left_behind,
     override,
+    permission,
 )
 from coplay_learner.teams import declaring
 from coplay_learner.teams.options import PlayerConfig, PoolConfig
@@ -26,6 +28,8 @@ from coplay_learner.teams.roles import Roles
 
 FORMAT = 3
 _MOST_TASKS = 256
+_HOSTING_KEYS = {"module": "pettingzoo", "gymnasium": "gymnasium", "program": "program"}
+"""Each of these keys of `env` names a game to host, and has this keyword of `coplay.connect`."""
 CODE_OPTIONS = ("name", "encoder")
 """These keys of an `algorithm` table may name code from outside Coplay."""
 
@@ -53,6 +57,8 @@ class EnvConfig(Options):
     """A PettingZoo environment, which a private server then hosts under that id."""
     gymnasium: str = ""
     """Likewise a Gymnasium id, as "ID" or, if a package registers it, as "package:ID"."""
+    program: str = ""
+    """Likewise the command of a game that is a program. It is started without a shell."""
     num_envs: int = Field(default=64, ge=1, lt=2**32)
     """The copies that are stepped together."""
     batches: int = Field(default=1, ge=1, le=256)
@@ -64,10 +70,19 @@ class EnvConfig(Options):
     teams: dict[str, list[str]] | list[str] | Literal["none"] = Field({})
     """The teams that oppose each other: their names, a table of their agents, or "none"."""
 
+    @property
+    def hosting_keys(self) -> list[str]:
+        """Those of its keys that name a game to host. A valid config has at most one."""
+        return [key for key in _HOSTING_KEYS if getattr(self, key)]
+
     @model_validator(mode="after")
     def _check_source(self) -> Self:
-        if self.module and self.gymnasium:
-            raise ValueError("env.module and env.gymnasium each name a game: keep one")
+        keys = [f"env.{key}" for key in self.hosting_keys]
+        if len(keys) > 1:
+            raise ValueError(f"{' and '.join(keys)} each name a game: keep one")
+        # A server reads NAME=SOURCE, so the rest of such a name would be taken for code.
+        if keys and "=" in self.name:
+            raise ValueError(f"env.name is {brief(self.name)}, but a hosted game's has no '='")
         return self
 
 
@@ -88,10 +103,10 @@ class TaskConfig(Options):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if self.env.get("module") or self.env.get("gymnasium"):
+        if any(map(self.env.get, _HOSTING_KEYS)):
             raise ValueError(
-                "a task cannot have its own env.module or env.gymnasium: host the games with "
-                "`coplay serve`, and name them in env.name"
+                "a task cannot have its own env.module, env.gymnasium or env.program: host the "
+                "games with `coplay serve`, and name them in env.name"
             )
         return self
 
@@ -235,8 +250,8 @@ class RunConfig(Options):
         """The keywords of `coplay.connect` with which a private server hosts the environment."""
         for key, code in self._outside_environment().items():
             self.require_named(key, code)
-        sources = {"pettingzoo": self.env.module, "gymnasium": self.env.gymnasium}
-        return {kind: {self.env.name: source} for kind, source in sources.items() if source}
+        env = self.env
+        return {_HOSTING_KEYS[key]: {env.name: getattr(env, key)} for key in env.hosting_keys}
 
     @property
     def players(self) -> dict[str, PlayerConfig]:
@@ -305,9 +320,9 @@ class RunConfig(Options):
 
     def _outside_environment(self) -> dict[str, str]:
         """A Gymnasium id without a package can only be one of Gymnasium's own."""
-        if ":" in self.env.gymnasium:
-            return {"env.gymnasium": self.env.gymnasium}
-        return {"env.module": self.env.module} if self.env.module else {}
+        if self.env.gymnasium and ":" not in self.env.gymnasium:
+            return {}
+        return {f"env.{key}": getattr(self.env, key) for key in self.env.hosting_keys}
 
     def require_players_named(self) -> None:
         """Refuses the outside algorithms and scripts that the user has not named."""
@@ -324,9 +339,10 @@ class RunConfig(Options):
 
     def require_named(self, key: str, code: str) -> None:
         """Refuses outside code that a stored config names, unless the user has named it too."""
-        if not self.may_import(code):
+        if not self.may_import(permission(key, code)):
+            use = "started" if key == "env.program" else "imported"
             raise PreconditionError(
-                f"this run needs code from outside Coplay, which is imported only if you name it. "
+                f"this run needs code from outside Coplay, which is {use} only if you name it. "
                 f"If you trust it, add --set {shlex.quote(f'{key}={code}')}"
             )
 

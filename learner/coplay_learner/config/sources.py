@@ -110,6 +110,15 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return changes | resolved_folders(changes, Path())
 
 
+def permission(key: str, code: str) -> str:
+    """Returns the entry by which the named outside code is listed as allowed.
+
+    A command has an entry of its own kind, so that naming a player never allows a program that
+    has the same name.
+    """
+    return f"{key}={code}" if key == "env.program" else code
+
+
 def resolved_folders(changes: Mapping[str, Any], beside: Path) -> dict[str, str]:
     """Returns the dotted keys that name a run's folder, each with its absolute path.
 

@@ -276,7 +276,7 @@ def _uncertain_code(analysis: Analysis) -> Iterator[str]:
 def _records_its_code(stored: Provenance | None, config: RunConfig) -> bool:
     if stored is None or stored.algorithm_digest is None or stored.unverified:
         return False
-    is_hosted = config.env.module or config.env.gymnasium
+    is_hosted = bool(config.env.hosting_keys)
     return not is_hosted or (all(stored.stages) and all(task.code_digest for task in stored.tasks))
 
 
