@@ -1,5 +1,6 @@
 """What an environment looks like: its agents, spaces and options. See spec.proto."""
 
+import contextlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,8 @@ from gymnasium.spaces import Space, flatdim
 
 from coplay import values
 from coplay.codec import actions, spaces
+from coplay.errors import ServerError
+from coplay.hints import brief
 from coplay.tensors import Array
 from coplay.v1 import spec_pb2
 
@@ -128,7 +131,7 @@ class Spec:
 
     @property
     def hosted(self) -> bool:
-        """Whether it is a PettingZoo or Gymnasium environment that the server hosts."""
+        """Whether the server hosts it: a PettingZoo or Gymnasium environment, or a program."""
         return bool(self.agent_ids)
 
     @cached_property
@@ -263,7 +266,11 @@ def pack(spec: Spec) -> spec_pb2.EnvironmentSpec:
 
 
 def unpack(spec: spec_pb2.EnvironmentSpec) -> Spec:
-    """Returns the spec that `pack` was given."""
+    """Returns the spec that `pack` was given. It names any field that a server has left out."""
+    if not spec.name and not spec.agents:
+        raise ServerError("the server's reply lacks a spec")
+    if not spec.agents and not spec.unavailable:
+        raise _fault(spec, "lacks agents")
 
     def parts(named: Iterable[spec_pb2.Part]) -> tuple[Part, ...]:
         return tuple(Part(part.name, part.count, part.size) for part in named)
@@ -274,13 +281,18 @@ def unpack(spec: spec_pb2.EnvironmentSpec) -> Spec:
 
     return Spec(
         **{name: getattr(spec, name) for name in _PLAIN},
-        options=json.loads(spec.options_json),
-        options_schema=json.loads(spec.options_schema_json),
-        details=json.loads(spec.details_json or "{}"),
+        options=_unpack_object(spec, "options_json"),
+        options_schema=_unpack_object(spec, "options_schema_json"),
+        details=_unpack_object(spec, "details_json"),
         mutable_options=tuple(spec.mutable_options),
         agents=tuple(
-            Agent(a.name, a.team, spaces.unpack(a.observation_space), spaces.unpack(a.action_space))
-            for a in spec.agents
+            Agent(
+                agent.name,
+                agent.team,
+                _unpack_space(spec, agent, "observation_space"),
+                _unpack_space(spec, agent, "action_space"),
+            )
+            for agent in spec.agents
         ),
         agent_ids=tuple(map(values.unpack, spec.agent_ids)),
         state_space=spaces.unpack(spec.state_space) if spec.HasField("state_space") else None,
@@ -299,6 +311,32 @@ def unpack(spec: spec_pb2.EnvironmentSpec) -> Spec:
         },
         infos={info.name: aggregate(info) for info in spec.infos},
     )
+
+
+def _fault(spec: spec_pb2.EnvironmentSpec, problem: str) -> ServerError:
+    return ServerError(f"the server's spec of {spec.name} {problem}: see spec.proto")
+
+
+def _unpack_object(spec: spec_pb2.EnvironmentSpec, name: str) -> dict[str, Any]:
+    text = getattr(spec, name)
+    with contextlib.suppress(ValueError):
+        if isinstance(found := json.loads(text or "{}"), dict):
+            return found
+    raise _fault(spec, f"has {name} = {brief(text)}, which is no JSON object")
+
+
+def _unpack_space(
+    spec: spec_pb2.EnvironmentSpec, agent: spec_pb2.AgentSpec, name: str
+) -> Space[Any]:
+    message, place = getattr(agent, name), f"{name} of {agent.name!r}"
+    if not message.ByteSize():
+        raise _fault(spec, f"lacks the {place}")
+    if message.HasField("box") and not message.box.dtype:
+        raise _fault(spec, f"lacks the dtype in the {place}")
+    try:
+        return spaces.unpack(message)
+    except (AssertionError, TypeError, ValueError) as error:  # Gymnasium raises all three.
+        raise _fault(spec, f"has a wrong {place} ({error})") from None
 
 
 def _pack_meaning(meaning: Meaning) -> spec_pb2.Meaning:

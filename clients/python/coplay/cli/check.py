@@ -21,7 +21,7 @@ def check(
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
-    """Check whether a server keeps the protocol's promises."""
+    """Check whether a server keeps the protocol's promises, and whether training can use it."""
     import grpc
 
     from coplay.conformance import promises, seats
@@ -31,7 +31,7 @@ def check(
     from coplay.transport.credentials import Credentials
     from coplay.v1.service_pb2 import ListEnvironmentsResponse
 
-    has_failed = False
+    failed: list[promises.Check] = []
     with contextlib.closing(
         Connection(address, Credentials.find(credentials), timeout)
     ) as connection:
@@ -51,9 +51,16 @@ def check(
                     verdict, reason = "skipped", f" ({error})"
                 except grpc.RpcError as error:
                     verdict, reason = "FAILED", f" ({error.code().name}: {error.details()})"
-                except (BrokenPromiseError, CoplayError, TypeError, ValueError) as error:
+                except (BrokenPromiseError, CoplayError) as error:
                     verdict, reason = "FAILED", f" ({error})"
+                except (AttributeError, LookupError, TypeError, ValueError) as error:
+                    verdict, reason = "FAILED", f" (a reply could not be used: {error})"
                 if verdict == "FAILED":
-                    has_failed = True
-                print(f"{verdict:<8}{name}, {promise.__name__}: {promise.__doc__}{reason}")
-    raise typer.Exit(1 if has_failed else 0)
+                    failed.append(promise)
+                need = " Training needs this." if promise in promises.NEEDED else ""
+                print(f"{verdict:<8}{name}, {promise.__name__}: {promise.__doc__}{need}{reason}")
+    if lacking := dict.fromkeys(each.__name__ for each in failed if each in promises.NEEDED):
+        print(f"Training cannot use this server until it mends these: {', '.join(lacking)}.")
+    elif failed:
+        print("Training can use this server: it needs none of the promises that failed.")
+    raise typer.Exit(1 if failed else 0)

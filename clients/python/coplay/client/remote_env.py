@@ -14,6 +14,7 @@ from coplay import snapshots, specs, tensors, values
 from coplay.client import sampling
 from coplay.client.arguments import whole_number
 from coplay.client.jobs import Job, JobPool, JobSequence, Result
+from coplay.client.reply_check import ReplyCheck
 from coplay.client.shard_group import GroupCall, ShardGroup
 from coplay.codec.options import dump_options
 from coplay.errors import (
@@ -21,6 +22,7 @@ from coplay.errors import (
     InvalidArgumentError,
     LimitError,
     PreconditionError,
+    ServerError,
     UnavailableError,
 )
 from coplay.observations import Records
@@ -61,6 +63,9 @@ class RemoteEnv:
     ) -> None:
         self.spec = specs.unpack(group.shards[0].spec)
         self._records = Records(self.spec) if group.shards[0].typed else None
+        self._check = ReplyCheck(
+            self.spec, group.num_envs, group.view.fields, group.shards[0].typed
+        )
         self.num_envs = group.num_envs
         self.seed = seed
         self._group = group
@@ -286,7 +291,12 @@ class RemoteEnv:
         return step
 
     def _decode(self, replies: Sequence[Reply]) -> Step:
-        step = self._group.decode(replies)
+        try:
+            step = self._group.decode(replies)
+        except (KeyError, ServerError, TypeError, ValueError) as error:
+            sent = [pb.TimeStep.FromString(it.data[it.start : it.end]) for it in replies]
+            raise self._check.explain(sent, error) from None
+        self._check.check(step)
         if self._records is not None:
             step.typed = True
             step.observation = self._records.from_bytes(step.observation)

@@ -9,7 +9,8 @@ import numpy as np
 from grpc import StatusCode as Code
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from coplay import steps, tensors
+from coplay import specs, steps, tensors
+from coplay.codec import timestep
 from coplay.conformance.subject import (
     COPIES,
     EVERYTHING,
@@ -20,10 +21,13 @@ from coplay.conformance.subject import (
     require,
     require_refusal,
 )
+from coplay.errors import ServerError
 from coplay.v1 import service_pb2 as pb
 
 Check = Callable[[Subject], None]
 CHECKS: list[Check] = []
+NEEDED: set[Check] = set()
+"""Training needs these. The others are for failover, sharing, watching and other clients."""
 _STEPS = 30
 _MOST_STEPS = 1000
 
@@ -32,6 +36,12 @@ def promise(check: Check) -> Check:
     """Registers a check."""
     CHECKS.append(check)
     return check
+
+
+def needed(check: Check) -> Check:
+    """Registers a check of something without which `coplay train` fails, or learns wrongly."""
+    NEEDED.add(check)
+    return promise(check)
 
 
 def _refuses(subject: Subject, code: Code, what: str, method: str, *request: Any) -> None:
@@ -58,34 +68,60 @@ def health(subject: Subject) -> None:
     require(reply.status == reply.SERVING, f"the status is {reply.status}")
 
 
-@promise
+@needed
+def stated_limits(subject: Subject) -> None:
+    """Its limits leave room for some copies, and for their messages."""
+    for name in ("max_copies", "max_message_bytes"):
+        require(getattr(subject.connection.limits, name), f"GetLimits lacks {name}")
+
+
+@needed
 def shapes(subject: Subject) -> None:
-    """A step has the spec's shapes and types, and the right digest."""
-    spec, rows = subject.spec, (COPIES, subject.spec.num_agents)
-    expected: dict[str, tuple[tuple[int, ...], type]] = {
-        "observation": ((*rows, spec.observation_size), np.float32),
-        "state": ((COPIES, spec.state_size), np.float32),
-        "reward": (rows, np.float32),
-        "terminated": ((COPIES,), np.bool_),
-        "truncated": ((COPIES,), np.bool_),
-        "lost": ((COPIES,), np.bool_),
-        "alive": (rows, np.bool_),
-        "agent_terminated": (rows, np.bool_),
-        "agent_truncated": (rows, np.bool_),
-    }
-    if spec.num_choices:
-        expected["action_mask"] = ((*rows, spec.num_choices), np.bool_)
+    """A step has the spec's shapes and types."""
+    with subject.simulator() as game:
+        made = game.simulator
+        require(specs.unpack(made.spec).agents == subject.spec.agents, "it has another spec")
+        require(made.num_envs == COPIES, f"num_envs is {made.num_envs}, not {COPIES}")
+        require(made.next_sequence == 1, f"next_sequence is {made.next_sequence}, not 1")
+        for step in (game.last, read(game.play())):
+            game.expected.check(step)
+            require(step.info.keys() == subject.spec.infos.keys(), "info has keys beyond the spec")
+
+
+@needed
+def stepping(subject: Subject) -> None:
+    """A stream answers each step, with the elements in `data`."""
+    with subject.simulator() as game:
+        replies = list(subject.call("StepStream", iter([game.move()])))
+        require(len(replies) == 1, f"one request got {len(replies)} replies")
+        data = replies[0].step.SerializeToString()
+        try:
+            step = timestep.decode(data, 0, len(data))
+        except (KeyError, ServerError, TypeError) as error:
+            raise game.expected.explain([replies[0].step], error) from None
+        game.expected.check(step)
+
+
+@needed
+def resets(subject: Subject) -> None:
+    """A reset with a mask leaves the other copies as they are."""
+    with subject.simulator() as game:
+        before = read(game.play()).observation
+        request = pb.ResetRequest(view=EVERYTHING)
+        tensors.pack(np.arange(COPIES) == 0, request.mask)
+        after = read(game.apply("Reset", request)).observation
+        require(np.array_equal(before[1:], after[1:]), "it changed copies outside the mask")
+
+
+@promise
+def digests(subject: Subject) -> None:
+    """A step has the right digest."""
     with subject.simulator() as game:
         for step in (game.last, read(game.play())):
-            for name, (shape, dtype) in expected.items():
-                found = getattr(step, name)
-                fits = found is not None and (found.shape, found.dtype) == (shape, dtype)
-                require(fits, f"{name} is not {list(shape)} of {dtype.__name__}")
-            require(step.info.keys() == spec.infos.keys(), "info has other keys than the spec")
             require(step.digest == steps.digest(step), "the digest is wrong")
 
 
-@promise
+@needed
 def endings(subject: Subject) -> None:
     """An ending has one kind, and a row in the final fields."""
     with subject.simulator() as game:
@@ -179,9 +215,9 @@ def values(subject: Subject) -> None:
         require(not message.HasField("state"), "the state came unasked")
 
 
-@promise
+@needed
 def snapshots(subject: Subject) -> None:
-    """A snapshot gives the same future in another simulator, and a damaged one is refused."""
+    """A snapshot gives the same future in another simulator."""
     subject.need("snapshots", "deterministic")
     with subject.simulator() as game, subject.simulator(seed=8) as other:
         game.play()
@@ -193,9 +229,18 @@ def snapshots(subject: Subject) -> None:
         for _ in range(_STEPS):
             move = game.move()
             require(game.apply("Step", move) == other.apply("Step", move), "the futures differ")
+
+
+@promise
+def checksums(subject: Subject) -> None:
+    """A damaged snapshot is refused."""
+    subject.need("snapshots")
+    with subject.simulator() as game:
+        saved = subject.call("Snapshot", pb.SnapshotRequest(simulator_id=game.id)).snapshot
+        restore = pb.RestoreRequest(snapshot=saved)
         restore.snapshot.copies[0].checksum ^= 1
         code = Code.INVALID_ARGUMENT
-        _refuses(subject, code, "a damaged snapshot", "Restore", other.numbered(restore))
+        _refuses(subject, code, "a damaged snapshot", "Restore", game.numbered(restore))
 
 
 @promise

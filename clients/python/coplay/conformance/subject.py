@@ -10,6 +10,7 @@ import numpy as np
 
 from coplay import specs, steps, tensors
 from coplay.client import sampling
+from coplay.client.reply_check import ReplyCheck
 from coplay.steps import Actions, Step
 from coplay.transport.connection import Connection
 from coplay.transport.settings import OWNER_KEY
@@ -99,7 +100,9 @@ class Game:
 
     def __init__(self, subject: Subject, simulator: pb.Simulator) -> None:
         self.id = simulator.id
+        self.simulator = simulator
         self.sequence = 0
+        self.expected = ReplyCheck(subject.spec, simulator.num_envs, EVERYTHING.fields, False)
         self._subject = subject
         self._rng = np.random.default_rng(0)
         self.apply("Reset", pb.ResetRequest(view=EVERYTHING))
@@ -113,7 +116,10 @@ class Game:
     def apply(self, method: str, request: Any) -> pb.TimeStep:
         message: pb.TimeStep = self._subject.call(method, self.numbered(request)).step
         self.sequence += 1
-        self.last = read(message)
+        try:
+            self.last = read(message)
+        except TypeError as error:
+            raise self.expected.explain([message], error) from None
         return message
 
     def move(self, rows: slice = slice(None), *, after: "Game | None" = None) -> pb.StepRequest:
