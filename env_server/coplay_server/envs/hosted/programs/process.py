@@ -59,7 +59,7 @@ class Process:
             except ValueError as error:
                 text = f"the message {message['type']!r} failed: {error}"
                 if errors := self._last_errors.decode(errors="replace").strip():
-                    text = f"the program's standard error ended with:\n{errors}\nThen {text}"
+                    text = f"the program's standard error ended with:\n{errors}\n\n{text}"
                 self._failure = WorkerError(text)
         raise self._failure
 
