@@ -12,8 +12,8 @@ import numpy as np
 
 from coplay.errors import CoplayError, InvalidArgumentError
 from coplay.hints import brief
+from coplay_server.envs.hosted.code import Code, Source
 from coplay_server.envs.hosted.pool import LAUNCH_SECONDS
-from coplay_server.envs.hosted.program import Program, Source
 from coplay_server.envs.hosted.survey import Survey, Surveyor
 from coplay_server.envs.workers import Worker, WorkerError
 
@@ -28,9 +28,9 @@ class Hosting:
     def __init__(self, source: Source, seconds: float, trusted: bool) -> None:
         """One call of one copy may take `seconds`. Only `trusted` clients may send any text."""
         self.seconds = seconds
-        self._name = source.name
+        self._name = "the game" if source.kind == "program" else source.name
         self._trusted = trusted
-        self.program: Program = self._ask_surveyor("find", source)
+        self.code: Code = self._ask_surveyor("find", source)
         self._survey = functools.lru_cache(_KEPT_SURVEYS)(self._make_survey)
 
     def survey(self, options: Mapping[str, Any]) -> Survey:
@@ -59,7 +59,8 @@ class Hosting:
             )
 
     def _make_survey(self, options_json: str) -> Survey:
-        survey: Survey = self._ask_surveyor("survey", self.program, json.loads(options_json))
+        options = json.loads(options_json)
+        survey: Survey = self._ask_surveyor("survey", self.code, options, self.seconds)
         return survey
 
     def _ask_surveyor(self, method: str, *arguments: Any) -> Any:
