@@ -64,7 +64,7 @@ class GameOverError(PreconditionError):
 
 
 class PermissionDeniedError(CoplayError):
-    """A guest may not do this, or has lost its seat to another client."""
+    """A guest or a user may not do this, or the client has lost its seat or was evicted."""
 
     code = "PERMISSION_DENIED"
 
@@ -75,6 +75,10 @@ class LimitError(CoplayError):
     code = "RESOURCE_EXHAUSTED"
     retry_after: float | None = None
     """If the server is only busy, the seconds after which the call is worth repeating."""
+
+
+class NoRoomError(LimitError):
+    """A simulator would fit but for those of other clients, so it may fit later."""
 
 
 class UnauthenticatedError(CoplayError):

@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63oplay/v1/errors.proto\x12\tcoplay.v1\"L\n\rInvalidAction\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x0c\n\x04\x63opy\x18\x02 \x01(\r\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\"\x1a\n\tLateSeats\x12\r\n\x05seats\x18\x01 \x03(\t\"\n\n\x08GameOverb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63oplay/v1/errors.proto\x12\tcoplay.v1\"L\n\rInvalidAction\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x0c\n\x04\x63opy\x18\x02 \x01(\r\x12\r\n\x05\x61gent\x18\x03 \x01(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\"\x1a\n\tLateSeats\x12\r\n\x05seats\x18\x01 \x03(\t\"\n\n\x08GameOver\"\x08\n\x06NoRoomb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -27,4 +27,6 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_LATESEATS']._serialized_end=141
   _globals['_GAMEOVER']._serialized_start=143
   _globals['_GAMEOVER']._serialized_end=153
+  _globals['_NOROOM']._serialized_start=155
+  _globals['_NOROOM']._serialized_end=163
 # @@protoc_insertion_point(module_scope)

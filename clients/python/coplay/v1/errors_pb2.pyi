@@ -26,3 +26,7 @@ class LateSeats(_message.Message):
 class GameOver(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class NoRoom(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

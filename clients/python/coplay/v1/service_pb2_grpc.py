@@ -17,7 +17,8 @@ class SimulatorServiceStub(object):
     `authorization: Bearer TOKEN` on every call but grpc.health.v1's Check. Never
     send a token without TLS, except over loopback. A certificate for the name
     `coplay.invalid` is meant to be trusted by itself, at any address: verify
-    that name in place of the host's.
+    that name in place of the host's. Each user may have a token of their own, as
+    usage.proto describes.
 
     OWNERS. Every call but ListEnvironments, DescribeEnvironment and GetLimits
     needs the metadata `coplay-owner`: a key of 16 to 128 characters that the
@@ -25,7 +26,9 @@ class SimulatorServiceStub(object):
     that created it, and a seat only for the key that joined it.
 
     LEASES. A simulator outlives its connection. It is freed once no call has
-    named it for Limits.lease_seconds. RenewLeases keeps an idle one.
+    named it for Limits.lease_seconds. RenewLeases keeps an idle one. It may be
+    freed sooner if its client has had no connection and made no call for some
+    seconds, and another client needs the room.
 
     EXACTLY ONCE. Reset, Step, StepStream, Configure and Restore share one
     counter for each simulator. The first call carries `sequence` 1, and each
@@ -48,7 +51,7 @@ class SimulatorServiceStub(object):
     environment, version or options; the environment is
     unavailable; a seat is late; or the game is over
     PERMISSION_DENIED    a guest may not do this, or has lost its seat to
-    another client
+    another client; or the client was evicted
     RESOURCE_EXHAUSTED   over one of the Limits
     UNAUTHENTICATED      no valid token or owner key
     UNIMPLEMENTED        the spec says that the environment cannot do this
@@ -171,7 +174,8 @@ class SimulatorServiceServicer(object):
     `authorization: Bearer TOKEN` on every call but grpc.health.v1's Check. Never
     send a token without TLS, except over loopback. A certificate for the name
     `coplay.invalid` is meant to be trusted by itself, at any address: verify
-    that name in place of the host's.
+    that name in place of the host's. Each user may have a token of their own, as
+    usage.proto describes.
 
     OWNERS. Every call but ListEnvironments, DescribeEnvironment and GetLimits
     needs the metadata `coplay-owner`: a key of 16 to 128 characters that the
@@ -179,7 +183,9 @@ class SimulatorServiceServicer(object):
     that created it, and a seat only for the key that joined it.
 
     LEASES. A simulator outlives its connection. It is freed once no call has
-    named it for Limits.lease_seconds. RenewLeases keeps an idle one.
+    named it for Limits.lease_seconds. RenewLeases keeps an idle one. It may be
+    freed sooner if its client has had no connection and made no call for some
+    seconds, and another client needs the room.
 
     EXACTLY ONCE. Reset, Step, StepStream, Configure and Restore share one
     counter for each simulator. The first call carries `sequence` 1, and each
@@ -202,7 +208,7 @@ class SimulatorServiceServicer(object):
     environment, version or options; the environment is
     unavailable; a seat is late; or the game is over
     PERMISSION_DENIED    a guest may not do this, or has lost its seat to
-    another client
+    another client; or the client was evicted
     RESOURCE_EXHAUSTED   over one of the Limits
     UNAUTHENTICATED      no valid token or owner key
     UNIMPLEMENTED        the spec says that the environment cannot do this
@@ -302,8 +308,8 @@ class SimulatorServiceServicer(object):
     def StepStream(self, request_iterator, context):
         """The same as Step, and faster. Each request gets one reply, in order, and may
         name any of the caller's simulators. A refusal travels in the reply, and the
-        stream stays open. Only a missing owner key or too many streams end it with
-        an error.
+        stream stays open. Only a missing owner key, too many streams, a revoked
+        token or an eviction end it with an error.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -451,7 +457,8 @@ class SimulatorService(object):
     `authorization: Bearer TOKEN` on every call but grpc.health.v1's Check. Never
     send a token without TLS, except over loopback. A certificate for the name
     `coplay.invalid` is meant to be trusted by itself, at any address: verify
-    that name in place of the host's.
+    that name in place of the host's. Each user may have a token of their own, as
+    usage.proto describes.
 
     OWNERS. Every call but ListEnvironments, DescribeEnvironment and GetLimits
     needs the metadata `coplay-owner`: a key of 16 to 128 characters that the
@@ -459,7 +466,9 @@ class SimulatorService(object):
     that created it, and a seat only for the key that joined it.
 
     LEASES. A simulator outlives its connection. It is freed once no call has
-    named it for Limits.lease_seconds. RenewLeases keeps an idle one.
+    named it for Limits.lease_seconds. RenewLeases keeps an idle one. It may be
+    freed sooner if its client has had no connection and made no call for some
+    seconds, and another client needs the room.
 
     EXACTLY ONCE. Reset, Step, StepStream, Configure and Restore share one
     counter for each simulator. The first call carries `sequence` 1, and each
@@ -482,7 +491,7 @@ class SimulatorService(object):
     environment, version or options; the environment is
     unavailable; a seat is late; or the game is over
     PERMISSION_DENIED    a guest may not do this, or has lost its seat to
-    another client
+    another client; or the client was evicted
     RESOURCE_EXHAUSTED   over one of the Limits
     UNAUTHENTICATED      no valid token or owner key
     UNIMPLEMENTED        the spec says that the environment cannot do this

@@ -24,7 +24,8 @@ class SimulatorServiceStub:
     `authorization: Bearer TOKEN` on every call but grpc.health.v1's Check. Never
     send a token without TLS, except over loopback. A certificate for the name
     `coplay.invalid` is meant to be trusted by itself, at any address: verify
-    that name in place of the host's.
+    that name in place of the host's. Each user may have a token of their own, as
+    usage.proto describes.
 
     OWNERS. Every call but ListEnvironments, DescribeEnvironment and GetLimits
     needs the metadata `coplay-owner`: a key of 16 to 128 characters that the
@@ -32,7 +33,9 @@ class SimulatorServiceStub:
     that created it, and a seat only for the key that joined it.
 
     LEASES. A simulator outlives its connection. It is freed once no call has
-    named it for Limits.lease_seconds. RenewLeases keeps an idle one.
+    named it for Limits.lease_seconds. RenewLeases keeps an idle one. It may be
+    freed sooner if its client has had no connection and made no call for some
+    seconds, and another client needs the room.
 
     EXACTLY ONCE. Reset, Step, StepStream, Configure and Restore share one
     counter for each simulator. The first call carries `sequence` 1, and each
@@ -55,7 +58,7 @@ class SimulatorServiceStub:
                            environment, version or options; the environment is
                            unavailable; a seat is late; or the game is over
       PERMISSION_DENIED    a guest may not do this, or has lost its seat to
-                           another client
+                           another client; or the client was evicted
       RESOURCE_EXHAUSTED   over one of the Limits
       UNAUTHENTICATED      no valid token or owner key
       UNIMPLEMENTED        the spec says that the environment cannot do this
@@ -103,8 +106,8 @@ class SimulatorServiceStub:
     StepStream: _grpc.StreamStreamMultiCallable[_service_pb2.StepRequest, _service_pb2.StepResponse]
     """The same as Step, and faster. Each request gets one reply, in order, and may
     name any of the caller's simulators. A refusal travels in the reply, and the
-    stream stays open. Only a missing owner key or too many streams end it with
-    an error.
+    stream stays open. Only a missing owner key, too many streams, a revoked
+    token or an eviction end it with an error.
     """
     Configure: _grpc.UnaryUnaryMultiCallable[_service_pb2.ConfigureRequest, _service_pb2.ConfigureResponse]
     """Changes mutable options. Each copy takes them up with its next episode."""
@@ -129,7 +132,8 @@ class SimulatorServiceServicer(metaclass=_abc_1.ABCMeta):
     `authorization: Bearer TOKEN` on every call but grpc.health.v1's Check. Never
     send a token without TLS, except over loopback. A certificate for the name
     `coplay.invalid` is meant to be trusted by itself, at any address: verify
-    that name in place of the host's.
+    that name in place of the host's. Each user may have a token of their own, as
+    usage.proto describes.
 
     OWNERS. Every call but ListEnvironments, DescribeEnvironment and GetLimits
     needs the metadata `coplay-owner`: a key of 16 to 128 characters that the
@@ -137,7 +141,9 @@ class SimulatorServiceServicer(metaclass=_abc_1.ABCMeta):
     that created it, and a seat only for the key that joined it.
 
     LEASES. A simulator outlives its connection. It is freed once no call has
-    named it for Limits.lease_seconds. RenewLeases keeps an idle one.
+    named it for Limits.lease_seconds. RenewLeases keeps an idle one. It may be
+    freed sooner if its client has had no connection and made no call for some
+    seconds, and another client needs the room.
 
     EXACTLY ONCE. Reset, Step, StepStream, Configure and Restore share one
     counter for each simulator. The first call carries `sequence` 1, and each
@@ -160,7 +166,7 @@ class SimulatorServiceServicer(metaclass=_abc_1.ABCMeta):
                            environment, version or options; the environment is
                            unavailable; a seat is late; or the game is over
       PERMISSION_DENIED    a guest may not do this, or has lost its seat to
-                           another client
+                           another client; or the client was evicted
       RESOURCE_EXHAUSTED   over one of the Limits
       UNAUTHENTICATED      no valid token or owner key
       UNIMPLEMENTED        the spec says that the environment cannot do this
@@ -278,8 +284,8 @@ class SimulatorServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Iterator[_service_pb2.StepResponse]:
         """The same as Step, and faster. Each request gets one reply, in order, and may
         name any of the caller's simulators. A refusal travels in the reply, and the
-        stream stays open. Only a missing owner key or too many streams end it with
-        an error.
+        stream stays open. Only a missing owner key, too many streams, a revoked
+        token or an eviction end it with an error.
         """
 
     @_abc_1.abstractmethod
