@@ -12,6 +12,7 @@ from coplay.errors import (
     InvalidArgumentError,
     LateSeatsError,
     LimitError,
+    NoRoomError,
 )
 from coplay.v1 import errors_pb2
 
@@ -43,6 +44,8 @@ def pack(error: CoplayError) -> status_pb2.Status:
         message_bytes = _DETAIL_BYTES
     if isinstance(error, GameOverError):
         status.details.add().Pack(errors_pb2.GameOver())
+    if isinstance(error, NoRoomError):
+        status.details.add().Pack(errors_pb2.NoRoom())
     status.message = _shorten(str(error), message_bytes)
     return status
 
@@ -63,6 +66,8 @@ def unpack(status: status_pb2.Status) -> CoplayError:
             error.seats = tuple(late.seats)
         elif detail.Unpack(errors_pb2.GameOver()):
             error = GameOverError(status.message)
+        elif detail.Unpack(errors_pb2.NoRoom()):
+            error = NoRoomError(status.message)
     return error
 
 
