@@ -67,7 +67,7 @@ def stub(server):
 
 @pytest.fixture(scope="session")
 def keys(tmp_path_factory):
-    certificates.credentials(folder := tmp_path_factory.mktemp("keys"))
+    certificates.make_folder(folder := tmp_path_factory.mktemp("keys"))
     return folder
 
 

@@ -22,8 +22,9 @@ from coplay_server.envs.battle.grounds import GROUNDS
 from coplay_server.envs.registry import ENVIRONMENTS
 from coplay_server.rpc.service import Service
 from coplay_server.simulation.limits import Limits
+from coplay_server.simulation.owners import Owner
 
-OWNER = "the fuzzer's own key"
+OWNER = Owner("fuzzer", b"key")
 TASKS = [
     ("public-goods", {"rounds": 3}),
     ("pursuit-4v2", {"order": "nearest", "approach_reward": 1}),
@@ -160,7 +161,7 @@ class Fuzzer:
             )
         made = self.create(spec.name, self.options(spec), self.random.choice([0, 1, 1, 2, 2**31]))
         self.play(made)
-        return self.service.sessions.close(made)
+        return self.service.sessions.close(made, "finished")
 
     def scenario(self, _):
         """Describes a battle whose options are each well formed, but need not fit together."""
@@ -196,7 +197,7 @@ class Fuzzer:
         made = self.create("battle-3m", json.dumps(options))
         for _ in range(25):
             self.play(made)
-        self.service.sessions.close(made)
+        self.service.sessions.close(made, "finished")
 
     def snapshot(self, session):
         request = pb.RestoreRequest(view=VIEW)

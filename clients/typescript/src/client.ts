@@ -18,6 +18,8 @@ export interface ConnectOptions {
   credentials?: string;
   /** The seconds that one call may take. 60 by default. */
   timeout?: number;
+  /** A name for this client's work, which `coplay status` shows. */
+  run?: string;
 }
 
 export interface MakeOptions {
@@ -37,7 +39,7 @@ export interface MakeOptions {
 export async function connect(address: string, options: ConnectOptions = {}): Promise<Client> {
   const folder = options.credentials ?? process.env.COPLAY_CREDENTIALS;
   const credentials = folder ? readCredentials(folder) : undefined;
-  const connection = new Connection(address, 1000 * (options.timeout ?? 60), credentials);
+  const connection = new Connection(address, 1000 * (options.timeout ?? 60), credentials, options.run);
   try {
     return new Client(connection, (await connection.call("getLimits", {}, FIRST_CONTACT_MS)).limits!);
   } catch (error) {

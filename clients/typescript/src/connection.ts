@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as protobuf from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
 
-import type { Credentials } from "./credentials.js";
+import { type Credentials, readCredentials } from "./credentials.js";
 import { CoplayError } from "./errors.js";
 import { SimulatorService } from "./generated/coplay/v1/service_pb.js";
 import { StatusSchema } from "./generated/google/rpc/status_pb.js";
@@ -14,6 +14,7 @@ export type Request<Name extends keyof Methods> = protobuf.MessageInitShape<Meth
 export type Reply<Name extends keyof Methods> = protobuf.MessageShape<Methods[Name]["output"]>;
 
 const PAUSE_MS = 100;
+const RUN_LENGTH = 100;
 
 /** Returns the full names of the details that came with a refusal. errors.proto describes them. */
 function detailsOf(error: grpc.ServiceError): string[] {
@@ -31,7 +32,8 @@ export class Connection {
   constructor(
     private readonly address: string,
     readonly timeoutMs: number,
-    credentials?: Credentials,
+    private credentials?: Credentials,
+    run?: string,
   ) {
     const loopback = /^(localhost|127\.[\d.]+|\[::1\]):/.test(address);
     const name = credentials?.serverName;
@@ -51,6 +53,7 @@ export class Connection {
     );
     this.metadata.set("coplay-owner", randomBytes(16).toString("hex"));
     if (credentials) this.metadata.set("authorization", `Bearer ${credentials.token}`);
+    if (run) this.metadata.set("coplay-run-bin", Buffer.from([...run].slice(0, RUN_LENGTH).join("")));
   }
 
   /** Repeats the call while the connection is down or the server is busy. The server applies it once. */
@@ -63,12 +66,14 @@ export class Connection {
     const sent = protobuf.toBinary(method.input, protobuf.create(method.input, request as Record<string, unknown>));
     const deadline = Date.now() + Math.min(timeoutMs, this.timeoutMs);
     for (;;) {
+      const token = this.credentials?.token;
       try {
         const reply = await this.once(method.name, Buffer.from(sent), deadline);
         return protobuf.fromBinary(method.output, reply) as Reply<Name>;
       } catch (error) {
         const { code, details } = error as grpc.ServiceError;
         if (code === undefined) throw new CoplayError(grpc.status.FAILED_PRECONDITION, String(error));
+        if (code === grpc.status.UNAUTHENTICATED && this.rereadToken() !== token) continue;
         const kinds = detailsOf(error as grpc.ServiceError);
         if (kinds.includes("google.rpc.RetryInfo") && Date.now() + PAUSE_MS < deadline) {
           await sleep(PAUSE_MS);
@@ -90,6 +95,18 @@ export class Connection {
 
   close(): void {
     this.channel.close();
+  }
+
+  /** Takes up the token that its file has now, and returns it. If that is unusable, the old one stays. */
+  private rereadToken(): string | undefined {
+    if (!this.credentials) return undefined;
+    try {
+      this.credentials = readCredentials(this.credentials.folder);
+    } catch (error) {
+      if (!(error instanceof CoplayError)) throw error;
+    }
+    this.metadata.set("authorization", `Bearer ${this.credentials.token}`);
+    return this.credentials.token;
   }
 
   private once(method: string, request: Buffer, deadline: number): Promise<Buffer> {

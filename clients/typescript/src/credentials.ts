@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 
 import { status } from "@grpc/grpc-js";
 
@@ -14,6 +14,8 @@ export interface Credentials {
   trusted?: Buffer;
   /** The name that the server's certificate must have, if it is not the host's. */
   serverName?: string;
+  /** Where the token is read again, if a server refuses it. */
+  folder: string;
 }
 
 /** Reads a folder such as `coplay credentials` makes. */
@@ -23,10 +25,10 @@ export function readCredentials(folder: string): Credentials {
     const token = read("token");
     if (!/^[!-~]{16,512}$/.test(token)) throw new Error("a token has 16 to 512 ASCII characters");
     const file = ["ca.crt", "tls.crt"].find((name) => existsSync(join(folder, name)));
-    if (file === undefined) return { token };
+    if (file === undefined) return { token, folder: resolve(folder) };
     const trusted = Buffer.from(read(file));
     const pinned = new X509Certificate(trusted).subject === `CN=${ANY_ADDRESS}`;
-    return { token, trusted, serverName: pinned ? ANY_ADDRESS : undefined };
+    return { token, trusted, serverName: pinned ? ANY_ADDRESS : undefined, folder: resolve(folder) };
   } catch (error) {
     const message = `cannot read the credentials in ${folder}: ${(error as Error).message}`;
     throw new CoplayError(status.INVALID_ARGUMENT, message);

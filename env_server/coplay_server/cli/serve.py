@@ -1,9 +1,10 @@
 """The command `coplay serve` checks its flags, and runs the server."""
 
+import dataclasses
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -12,11 +13,18 @@ from coplay.errors import InvalidArgumentError
 from coplay.transport.credentials import VARIABLE
 from coplay.transport.settings import is_loopback
 from coplay_server.rpc.certificates import ServerCredentials
-from coplay_server.simulation.limits import MIB, Limits, affordable_memory
+from coplay_server.simulation import audit
+from coplay_server.simulation.limits import MIB, Limits
 
-_DEFAULTS = Limits()
+_DEFAULTS = Limits.of_machine(private=False)
 _MAX_UINT32 = 2**32 - 1
 _USUAL_METRICS_PORT = 9464
+
+
+def _limit(name: str, low: int, high: int, meaning: str, default: int) -> Any:
+    """Returns the flag of a limit. Its variable also reaches a private server."""
+    text = f"{meaning} By default, {default:,}."
+    return typer.Option(min=low, max=high, envvar=f"COPLAY_{name}", help=text)
 
 
 def serve(
@@ -51,26 +59,35 @@ def serve(
         bool, typer.Option("--insecure", help="Serve a network with no TLS and no token.")
     ] = False,
     max_simulators: Annotated[
-        int, typer.Option(min=1, max=10_000, help="Simulators of all clients together.")
-    ] = _DEFAULTS.max_simulators,
+        int | None,
+        _limit("MAX_SIMULATORS", 1, 10_000, "Of all users together.", _DEFAULTS.max_simulators),
+    ] = None,
     max_copies: Annotated[
-        int, typer.Option(min=1, max=_MAX_UINT32, help="Copies in one simulator.")
-    ] = _DEFAULTS.max_copies,
+        int | None, _limit("MAX_COPIES", 1, _MAX_UINT32, "In one simulator.", _DEFAULTS.max_copies)
+    ] = None,
     max_agents: Annotated[
-        int, typer.Option(min=1, max=_MAX_UINT32, help="Agents in one copy.")
-    ] = _DEFAULTS.max_agents,
+        int | None, _limit("MAX_AGENTS", 1, _MAX_UINT32, "In one copy.", _DEFAULTS.max_agents)
+    ] = None,
     max_memory_mib: Annotated[
         int | None,
-        typer.Option(min=1, max=_MAX_UINT32, help="Of all simulators. By default, up to 4,096."),
+        _limit(
+            "MAX_MEMORY_MIB",
+            1,
+            _MAX_UINT32,
+            "Of all simulators.",
+            _DEFAULTS.max_memory_bytes // MIB,
+        ),
     ] = None,
     max_message_mib: Annotated[
-        int, typer.Option(min=1, max=2047, help="The size of one message.")
-    ] = _DEFAULTS.max_message_bytes // MIB,
+        int | None,
+        _limit("MAX_MESSAGE_MIB", 1, 2047, "Of one message.", _DEFAULTS.max_message_bytes // MIB),
+    ] = None,
     max_processes: Annotated[
-        int, typer.Option(min=0, max=10_000, help="Games and workers of all simulators.")
-    ] = _DEFAULTS.max_processes,
+        int | None,
+        _limit("MAX_PROCESSES", 0, 10_000, "Games and workers in all.", _DEFAULTS.max_processes),
+    ] = None,
     client_share: Annotated[
-        float, typer.Option(help="The most of the shared limits that one client may use.")
+        float, typer.Option(help="The most of the shared limits that one user may hold.")
     ] = _DEFAULTS.client_share,
     lease_seconds: Annotated[
         float, typer.Option(help="How long a simulator outlives a silent client.")
@@ -84,6 +101,7 @@ def serve(
     else:
         announcements = sys.stdout
         server_credentials = _credentials_for(host, credentials, insecure=insecure)
+        audit.write_to_stderr()
     _check_range("--lease-seconds", lease_seconds, 1, 1e7)
     _check_range("--hosted-seconds", hosted_seconds, 0.1, 1e7)
     _check_range("--client-share", client_share, 0.001, 1)
@@ -95,17 +113,19 @@ def serve(
     from coplay_server.envs.registry import catalog
     from coplay_server.rpc import server
 
-    limits = Limits(
-        max_simulators=max_simulators,
-        max_copies=max_copies,
-        max_agents=max_agents,
-        max_memory_bytes=max_memory_mib * MIB
-        if max_memory_mib
-        else affordable_memory(private=private),
-        max_message_bytes=max_message_mib * MIB,
-        lease_seconds=lease_seconds,
-        max_processes=max_processes,
-        client_share=1.0 if private else client_share,
+    given: dict[str, Any] = {
+        "max_simulators": max_simulators,
+        "max_copies": max_copies,
+        "max_agents": max_agents,
+        "max_memory_bytes": max_memory_mib and max_memory_mib * MIB,
+        "max_message_bytes": max_message_mib and max_message_mib * MIB,
+        "max_processes": max_processes,
+        "lease_seconds": lease_seconds,
+        "client_share": None if private else client_share,
+    }
+    limits = dataclasses.replace(
+        Limits.of_machine(private=private),
+        **{name: value for name, value in given.items() if value is not None},
     )
     server.run(
         catalog(pettingzoo or [], gymnasium or [], hosted_seconds, trusted=private),

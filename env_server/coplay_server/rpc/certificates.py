@@ -7,27 +7,34 @@ import datetime
 import ipaddress
 import os
 import secrets
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from coplay.errors import InvalidArgumentError, PreconditionError
-from coplay.transport.credentials import ANY_ADDRESS, CERTIFICATE, KEY, TOKEN, Credentials, read_pem
+from coplay.transport.credentials import (
+    ANY_ADDRESS,
+    AUTHORITY,
+    CERTIFICATE,
+    KEY,
+    TOKEN,
+    Credentials,
+    read_pem,
+)
 
 _DAYS = 3650
 
 
 @dataclass(frozen=True)
 class ServerCredentials:
-    """Holds the token that a server asks of its clients, and its own TLS key and certificates.
+    """Holds the operator's token, the server's TLS key and certificates, and their folder.
 
-    An open server has neither. A private server has only the token.
+    An open server has none of them. A private server has only the token.
     """
 
     token: str = field(default="", repr=False)
     key_and_chain: tuple[bytes, bytes] | None = field(default=None, repr=False)
+    folder: Path | None = None
 
     @classmethod
     def read(cls, folder: Path) -> "ServerCredentials":
@@ -47,30 +54,44 @@ class ServerCredentials:
             raise InvalidArgumentError(
                 f"{folder / KEY} should be the key of {CERTIFICATE}, in PEM form, with no password"
             )
-        return cls(token, (key, chain))
+        return cls(token, (key, chain), folder)
 
 
-def credentials(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for them.")],
-) -> None:
-    """Make a certificate and a token for a server on a network."""
+def make_folder(folder: Path) -> None:
+    """Writes a new key, its certificate and the operator's token."""
     key, certificate = _self_signed()
-    contents = {KEY: key, CERTIFICATE: certificate, TOKEN: f"{secrets.token_hex(32)}\n".encode()}
+    contents = {KEY: key, CERTIFICATE: certificate, TOKEN: f"{new_token()}\n".encode()}
     existing = [folder / name for name in contents if (folder / name).exists()]
     if existing:
         raise PreconditionError(f"{existing[0]} exists already: choose another folder")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name, data in contents.items():
-        with open(folder / name, "xb", opener=_open_for_owner_only) as file:
+        write_secret(folder / name, data)
+
+
+def write_secret(path: Path, data: bytes) -> None:
+    """Replaces a file in one step, with one that only its owner may read."""
+    handle, temporary = tempfile.mkstemp(dir=path.parent, prefix=".")
+    try:
+        with os.fdopen(handle, "wb") as file:
             file.write(data)
-    print(
-        f"Made {folder}. Give it to the server and its clients as --credentials.\n"
-        f"A client needs only {CERTIFICATE} and {TOKEN}. Keep {TOKEN} and {KEY} secret."
-    )
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
 
 
-def _open_for_owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def new_token() -> str:
+    return secrets.token_hex(32)
+
+
+def trusted_file(folder: Path) -> Path | None:
+    """Returns the file by which a client trusts the server, unless a public authority vouches."""
+    from cryptography import x509
+
+    if (folder / AUTHORITY).is_file():
+        return folder / AUTHORITY
+    last = x509.load_pem_x509_certificates(read_pem(folder / CERTIFICATE))[-1]
+    return folder / CERTIFICATE if last.issuer == last.subject else None
 
 
 def _self_signed() -> tuple[bytes, bytes]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import threading
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -17,9 +16,10 @@ from coplay_server.envs.base import Entry
 from coplay_server.rpc.service import Restart, Service, apply_restart, describe, with_step
 from coplay_server.simulation.catalog import Blueprint
 from coplay_server.simulation.limits import Limits, step_bytes
+from coplay_server.simulation.owners import Owner, digest
 from coplay_server.simulation.seating import Seating
 from coplay_server.simulation.seats import Answer, Request, Seat, SeatCall
-from coplay_server.simulation.sessions import Session
+from coplay_server.simulation.session import Session
 from coplay_server.simulation.table import Table
 
 _HOLD_SECONDS = 0.25
@@ -63,11 +63,12 @@ class SeatedService:
         self.get_limits = plain.get_limits
         self._by_id: dict[str, _Place] = {}
         self._by_ticket: dict[bytes, _Place] = {}
+        """Its keys are digests, so that the time of a look-up tells nothing of the tickets."""
         self._lock = threading.Lock()
         """It guards changes to those two. No other lock is taken while it is held."""
 
     def create_simulator(
-        self, request: pb.CreateSimulatorRequest, owner: str
+        self, request: pb.CreateSimulatorRequest, owner: Owner
     ) -> pb.CreateSimulatorResponse:
         if not request.HasField("seating"):
             return self._plain.create_simulator(request, owner)
@@ -82,8 +83,8 @@ class SeatedService:
             lease_seconds=self.limits.lease_seconds,
         )
 
-    def join(self, request: pb.JoinRequest, owner: str) -> pb.JoinResponse:
-        key = _digest(request.ticket)
+    def join(self, request: pb.JoinRequest, owner: Owner) -> pb.JoinResponse:
+        key = digest(request.ticket)
         place = self._by_ticket.get(key)
         if place is None:
             raise _no_seat()
@@ -105,7 +106,7 @@ class SeatedService:
                 generation=table.seating.rebuild.generation,
             )
 
-    def withdraw(self, request: pb.WithdrawRequest, owner: str) -> pb.WithdrawResponse:
+    def withdraw(self, request: pb.WithdrawRequest, owner: Owner) -> pb.WithdrawResponse:
         place = self._by_id.get(request.simulator_id)
         if place is None:
             self.sessions.get(owner, request.simulator_id)
@@ -114,7 +115,9 @@ class SeatedService:
                 place.table.withdraw(place.seat)
         return pb.WithdrawResponse()
 
-    def list_simulators(self, _: pb.ListSimulatorsRequest, owner: str) -> pb.ListSimulatorsResponse:
+    def list_simulators(
+        self, _: pb.ListSimulatorsRequest, owner: Owner
+    ) -> pb.ListSimulatorsResponse:
         reply = pb.ListSimulatorsResponse()
         for session in self.sessions.owned_by(owner):
             place = self._by_id.get(session.id)
@@ -125,7 +128,7 @@ class SeatedService:
         reply.simulators.extend(self._describe(it) for it in guests if it.seat.is_held_by(owner))
         return reply
 
-    def renew_leases(self, request: pb.RenewLeasesRequest, owner: str) -> pb.RenewLeasesResponse:
+    def renew_leases(self, request: pb.RenewLeasesRequest, owner: Owner) -> pb.RenewLeasesResponse:
         reply = pb.RenewLeasesResponse()
         for simulator_id in self._plain.renew_leases(request, owner).missing_ids:
             place = self._guest(simulator_id)
@@ -134,7 +137,7 @@ class SeatedService:
         return reply
 
     def close_simulator(
-        self, request: pb.CloseSimulatorRequest, owner: str
+        self, request: pb.CloseSimulatorRequest, owner: Owner
     ) -> pb.CloseSimulatorResponse:
         place = self._by_id.get(request.simulator_id)
         if place is None or (place.seat is place.table.host and not request.game_over):
@@ -143,13 +146,13 @@ class SeatedService:
         with self._use(place, owner):
             if seat is table.host:
                 table.end()
-                table.session.disown()
+                table.session.is_disowned = True
             else:
                 seat.vacate()
             self._free_if_deserted(table)
         return pb.CloseSimulatorResponse()
 
-    def reset(self, request: pb.ResetRequest, owner: str) -> bytes | WaitingCall:
+    def reset(self, request: pb.ResetRequest, owner: Owner) -> bytes | WaitingCall:
         place = self._by_id.get(request.simulator_id)
         if place is None:
             return self._plain.reset(request, owner)
@@ -157,7 +160,7 @@ class SeatedService:
             return self._submit(place, request, owner)
         return self._restart(place, request, owner)
 
-    def step(self, request: pb.StepRequest, owner: str) -> bytes | WaitingCall:
+    def step(self, request: pb.StepRequest, owner: Owner) -> bytes | WaitingCall:
         place = self._by_id.get(request.simulator_id)
         if place is None:
             return self._plain.step(request, owner)
@@ -167,18 +170,18 @@ class SeatedService:
             place.seat.read_actions(request, place.table.session.simulator)
         return pb.StepResponse(sequence=request.sequence).SerializeToString()
 
-    def configure(self, request: pb.ConfigureRequest, owner: str) -> pb.ConfigureResponse:
+    def configure(self, request: pb.ConfigureRequest, owner: Owner) -> pb.ConfigureResponse:
         self._refuse_guest(request.simulator_id, owner, "change options")
         return self._plain.configure(request, owner)
 
-    def restore(self, request: pb.RestoreRequest, owner: str) -> bytes:
+    def restore(self, request: pb.RestoreRequest, owner: Owner) -> bytes:
         self._refuse_guest(request.simulator_id, owner, "restore a snapshot")
         place = self._by_id.get(request.simulator_id)
         if place is None:
             return self._plain.restore(request, owner)
         return self._restart(place, request, owner)
 
-    def snapshot(self, request: pb.SnapshotRequest, owner: str) -> pb.SnapshotResponse:
+    def snapshot(self, request: pb.SnapshotRequest, owner: Owner) -> pb.SnapshotResponse:
         guest = self._guest(request.simulator_id)
         owner = self._ask_as_host(request, owner, seats_pb2.SHARED_SNAPSHOTS)
         reply = self._plain.snapshot(request, owner)
@@ -186,15 +189,15 @@ class SeatedService:
             reply.sequence = guest.seat.log.sequence
         return reply
 
-    def render(self, request: pb.RenderRequest, owner: str) -> pb.RenderResponse:
+    def render(self, request: pb.RenderRequest, owner: Owner) -> pb.RenderResponse:
         owner = self._ask_as_host(request, owner, seats_pb2.SHARED_RENDERS)
         return self._plain.render(request, owner)
 
-    def replay(self, request: pb.ReplayRequest, owner: str) -> pb.ReplayResponse:
+    def replay(self, request: pb.ReplayRequest, owner: Owner) -> pb.ReplayResponse:
         owner = self._ask_as_host(request, owner, seats_pb2.SHARED_RENDERS)
         return self._plain.replay(request, owner)
 
-    def _restart(self, place: _Place, request: Restart, owner: str) -> bytes:
+    def _restart(self, place: _Place, request: Restart, owner: Owner) -> bytes:
         table = place.table
         with self._use(place, owner):
             fields = self._fields(request, table)
@@ -203,7 +206,7 @@ class SeatedService:
         return _encode(request, answer)
 
     def _submit(
-        self, place: _Place, request: pb.StepRequest | pb.ResetRequest, owner: str
+        self, place: _Place, request: pb.StepRequest | pb.ResetRequest, owner: Owner
     ) -> bytes | WaitingCall:
         table, seat = place
         with self._use(place, owner):
@@ -219,7 +222,7 @@ class SeatedService:
         return WaitingCall(place, call)
 
     @contextlib.contextmanager
-    def _use(self, place: _Place, owner: str) -> Iterator[None]:
+    def _use(self, place: _Place, owner: Owner) -> Iterator[None]:
         """Locks a table for a call from the holder of one of its seats."""
         table, seat = place
         if seat is table.host:
@@ -240,7 +243,7 @@ class SeatedService:
         place = self._by_id.get(simulator_id)
         return None if place is None or place.seat is place.table.host else place
 
-    def _refuse_guest(self, simulator_id: str, owner: str, deed: str) -> None:
+    def _refuse_guest(self, simulator_id: str, owner: Owner, deed: str) -> None:
         if place := self._guest(simulator_id):
             with self._use(place, owner):
                 raise PermissionDeniedError(f"only the host may {deed}")
@@ -248,9 +251,9 @@ class SeatedService:
     def _ask_as_host(
         self,
         request: pb.SnapshotRequest | pb.RenderRequest | pb.ReplayRequest,
-        owner: str,
+        owner: Owner,
         shared: int,
-    ) -> str:
+    ) -> Owner:
         """Readdresses a guest's request, if the host allows it. Returns the owner to ask as."""
         place = self._guest(request.simulator_id)
         if place is None:
@@ -273,17 +276,16 @@ class SeatedService:
 
     def _register_table(self, session: Session, seating: Seating) -> _Place:
         """Returns the host's place, after making the seats known if this is no repeat."""
-        name = session.simulator.spec.name
 
         def count(copies: int, step: Step, defaults: int) -> None:
-            self.metrics.count_step(name, copies, step)
+            self.metrics.count_step(session, copies, step)
             if defaults:
                 self.metrics.default_actions.inc(defaults)
 
-        table = Table(session, seating, count, partial(self.sessions.close, session))
+        table = Table(session, seating, count, partial(self.sessions.close, session, "failed"))
         host = _Place(table, table.host)
         tickets = {
-            _digest(guest.ticket): _Place(table, seat)
+            digest(guest.ticket): _Place(table, seat)
             for guest, seat in zip(session.request.seating.guests, table.guests, strict=True)
         }
         with self._lock:
@@ -315,7 +317,7 @@ class SeatedService:
         table.wake()
         is_empty = not any(guest.owner for guest in table.guests)
         if table.is_over and is_empty and not table.session.closed:
-            self.sessions.close(table.session)
+            self.sessions.close(table.session, "finished")
 
     def _describe(self, place: _Place) -> pb.Simulator:
         table, seat = place
@@ -332,11 +334,6 @@ def _no_seat() -> NotFoundError:
         "no seat has this ticket: it is mistyped, its game has been closed, or its host has yet "
         "to create the game on this server"
     )
-
-
-def _digest(ticket: str) -> bytes:
-    """Tickets are looked up by their hash, so that the time of a look-up tells nothing of them."""
-    return hashlib.sha256(ticket.encode()).digest()
 
 
 def _encode(request: Request, answer: Answer) -> bytes:

@@ -1,6 +1,7 @@
 """Runs the server process: it opens the ports, expires leases, and stops cleanly."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -20,15 +21,19 @@ from coplay.transport import settings
 from coplay.transport.private_server import READY
 from coplay_server.envs.base import Entry
 from coplay_server.rpc.certificates import ServerCredentials
-from coplay_server.rpc.handlers import SPARE_THREADS, WAITING_THREADS, Handlers, TokenCheck
+from coplay_server.rpc.gate import Gate, TokenCheck
+from coplay_server.rpc.handlers import Handlers
+from coplay_server.rpc.refusals import Refusals
 from coplay_server.rpc.seats import SeatedService
+from coplay_server.rpc.threads import SPARE_THREADS, WAITING_THREADS
+from coplay_server.rpc.users import Users
 from coplay_server.simulation import memory
 from coplay_server.simulation.limits import Limits
 
 _STACK_BYTES = 2 << 20
 """Each thread's stack. At the usual 8 MB, the threads alone would fill a 2 GB cap on data."""
 _GRACE_SECONDS = 1.0
-_TICK_SECONDS = 0.2
+_TICKS_A_SECOND = 5
 
 
 class _Health(health.HealthServicer):
@@ -62,18 +67,21 @@ def run(
     settings.keep_message_buffers()
     service = SeatedService(catalog, limits)
     credentials = credentials or ServerCredentials()
+    users = Users(credentials)
+    gate, refusals = Gate(users, service.sessions), Refusals(service.metrics)
     threading.stack_size(_STACK_BYTES)
     server = grpc.server(
         ThreadPoolExecutor(limits.max_simulators + SPARE_THREADS + WAITING_THREADS),
-        interceptors=[TokenCheck(credentials.token, service.metrics)] if credentials.token else [],
+        interceptors=[TokenCheck(users, refusals)] if credentials.token else [],
         options=settings.server_options(limits.max_message_bytes, limits.lease_seconds),
     )
-    Handlers(service).add_to(server)
+    Handlers(service, gate, refusals).add_to(server)
     health_checks = _Health()
     health_checks.set(settings.SERVICE, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(health_checks, server)
     reflection.enable_server_reflection(
-        [settings.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [settings.SERVICE, settings.USAGE_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME],
+        server,
     )
     stopping = _stop_event(stop_with_stdin)
 
@@ -87,14 +95,23 @@ def run(
             lines.append(f"Metrics on {stack.enter_context(exported)}")
         server.start()
         print("\n".join(lines), file=announcements, flush=True)
-        while not stopping.wait(_TICK_SECONDS):
+        for tick in itertools.count():
+            if stopping.wait(1 / _TICKS_A_SECOND):
+                break
+            if tick % _TICKS_A_SECOND == 0:
+                users.refresh()
+                gate.sweep()
+                refusals.renew_allowance()
+                for session in service.sessions.all():
+                    session.sample_steps()
+                    service.metrics.of_user(session.owner.user)
             service.metrics.expired.inc(service.sessions.expire())
             memory.enforce(service.sessions.all(), limits)
         health_checks.enter_graceful_shutdown()
         stopped = server.stop(_GRACE_SECONDS)
         stopped.wait(_GRACE_SECONDS)
-        for session in service.sessions.all():  # A game that hangs would hold up the exit.
-            service.sessions.close(session)
+        # A game that hangs would hold up the exit.
+        service.sessions.close_where(lambda _: True, "shutdown")
         stopped.wait()
 
 

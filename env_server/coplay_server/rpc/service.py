@@ -6,6 +6,7 @@ A reply that holds a step is returned already serialised.
 import contextlib
 import dataclasses
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -29,7 +30,10 @@ from coplay_server.envs.base import Entry
 from coplay_server.rpc.metrics import Metrics
 from coplay_server.simulation.catalog import Blueprint, draft
 from coplay_server.simulation.limits import Limits, step_bytes
-from coplay_server.simulation.sessions import Session, Sessions
+from coplay_server.simulation.owners import Owner
+from coplay_server.simulation.room import Room
+from coplay_server.simulation.session import Session
+from coplay_server.simulation.sessions import Sessions
 from coplay_server.simulation.simulator import Simulator
 
 Restart = pb.ResetRequest | pb.RestoreRequest
@@ -67,17 +71,19 @@ class Service:
         return pb.DescribeEnvironmentResponse(spec=specs.pack(blueprint.spec))
 
     def get_limits(self, _: pb.GetLimitsRequest) -> pb.GetLimitsResponse:
-        return pb.GetLimitsResponse(limits=pb.Limits(**dataclasses.asdict(self.limits)))
+        stated = dataclasses.asdict(self.limits)
+        del stated["is_private"]
+        return pb.GetLimitsResponse(limits=pb.Limits(**stated))
 
     def create_simulator(
-        self, request: pb.CreateSimulatorRequest, owner: str
+        self, request: pb.CreateSimulatorRequest, owner: Owner
     ) -> pb.CreateSimulatorResponse:
         session = self.create_session(request, owner, self.draft(request))
         return pb.CreateSimulatorResponse(
             simulator=describe(session), lease_seconds=self.limits.lease_seconds
         )
 
-    def renew_leases(self, request: pb.RenewLeasesRequest, owner: str) -> pb.RenewLeasesResponse:
+    def renew_leases(self, request: pb.RenewLeasesRequest, owner: Owner) -> pb.RenewLeasesResponse:
         reply = pb.RenewLeasesResponse()
         self.limits.check("max_simulators", len(request.simulator_ids), "the ids to renew")
         for simulator_id in request.simulator_ids:
@@ -88,21 +94,21 @@ class Service:
         return reply
 
     def close_simulator(
-        self, request: pb.CloseSimulatorRequest, owner: str
+        self, request: pb.CloseSimulatorRequest, owner: Owner
     ) -> pb.CloseSimulatorResponse:
-        self.sessions.close(self.sessions.get(owner, request.simulator_id))
+        self.sessions.close(self.sessions.get(owner, request.simulator_id), "finished")
         return pb.CloseSimulatorResponse()
 
-    def reset(self, request: pb.ResetRequest, owner: str) -> bytes:
+    def reset(self, request: pb.ResetRequest, owner: Owner) -> bytes:
         return self._restart(request, owner, pb.ResetResponse())
 
-    def step(self, request: pb.StepRequest, owner: str) -> bytes:
+    def step(self, request: pb.StepRequest, owner: Owner) -> bytes:
         def apply() -> bytes:
             simulator = session.simulator
             copies = simulator.running
             fields = self.fields(request.view, simulator)
             step = simulator.play(simulator.check(request), fields)
-            self.metrics.count_step(simulator.spec.name, copies, step)
+            self.metrics.count_step(session, copies, step)
             return with_step(pb.StepResponse(sequence=request.sequence), step, request.view)
 
         with self.use(owner, request.simulator_id) as session:
@@ -111,7 +117,7 @@ class Service:
                 return pb.StepResponse(sequence=request.sequence).SerializeToString()
             return session.once(request, apply)
 
-    def configure(self, request: pb.ConfigureRequest, owner: str) -> pb.ConfigureResponse:
+    def configure(self, request: pb.ConfigureRequest, owner: Owner) -> pb.ConfigureResponse:
         def apply() -> pb.ConfigureResponse:
             session.simulator.configure(load_options(request.options_json))
             return pb.ConfigureResponse(options_json=json.dumps(session.simulator.spec.options))
@@ -119,16 +125,16 @@ class Service:
         with self.use(owner, request.simulator_id) as session:
             return session.once(request, apply)
 
-    def snapshot(self, request: pb.SnapshotRequest, owner: str) -> pb.SnapshotResponse:
+    def snapshot(self, request: pb.SnapshotRequest, owner: Owner) -> pb.SnapshotResponse:
         with self.use(owner, request.simulator_id) as session:
             reply = pb.SnapshotResponse(sequence=session.log.sequence)
             session.simulator.snapshot(reply.snapshot)
             return reply
 
-    def restore(self, request: pb.RestoreRequest, owner: str) -> bytes:
+    def restore(self, request: pb.RestoreRequest, owner: Owner) -> bytes:
         return self._restart(request, owner, pb.RestoreResponse())
 
-    def render(self, request: pb.RenderRequest, owner: str) -> pb.RenderResponse:
+    def render(self, request: pb.RenderRequest, owner: Owner) -> pb.RenderResponse:
         size = request.size if request.HasField("size") else 400
         self.limits.check("max_message_bytes", 3 * min(size, 2048) ** 2, "the bytes of the image")
         with self.use(owner, request.simulator_id) as session:
@@ -136,7 +142,7 @@ class Service:
             tensors.pack(session.simulator.render(request.copy, size), reply.image)
             return reply
 
-    def replay(self, request: pb.ReplayRequest, owner: str) -> pb.ReplayResponse:
+    def replay(self, request: pb.ReplayRequest, owner: Owner) -> pb.ReplayResponse:
         with self.use(owner, request.simulator_id) as session:
             return pb.ReplayResponse(data=session.simulator.replay(request.copy))
 
@@ -150,7 +156,7 @@ class Service:
     def create_session(
         self,
         request: pb.CreateSimulatorRequest,
-        owner: str,
+        owner: Owner,
         blueprint: Blueprint,
         further_memory: Callable[[int], int] = lambda num_envs: 0,
     ) -> Session:
@@ -168,13 +174,12 @@ class Service:
         return self.sessions.create(
             owner,
             request,
-            memory,
-            processes,
+            Room(1, memory, processes),
             lambda: Simulator(blueprint, num_envs, request.seed, request.first_index, autoreset),
         )
 
     @contextlib.contextmanager
-    def use(self, owner: str, simulator_id: str) -> Iterator[Session]:
+    def use(self, owner: Owner, simulator_id: str) -> Iterator[Session]:
         """Locks a simulator for one call. A fault in it closes it, since its state is unknown."""
         session = self.sessions.get(owner, simulator_id)
         with session.lock:
@@ -184,10 +189,11 @@ class Service:
                 yield session
             except Exception as error:
                 if isinstance(error, ServerError) or not isinstance(error, CoplayError):
-                    self.sessions.close(session)
+                    self.sessions.close(session, "failed")
                 raise
             finally:
                 session.renew()
+                session.used_at = time.monotonic()
 
     def fields(self, view: pb.View, simulator: Simulator) -> frozenset[int]:
         """Returns the optional fields that a view asks for, or raises if it cannot be served."""
@@ -202,7 +208,7 @@ class Service:
         return fields
 
     def _restart(
-        self, request: Restart, owner: str, reply: pb.ResetResponse | pb.RestoreResponse
+        self, request: Restart, owner: Owner, reply: pb.ResetResponse | pb.RestoreResponse
     ) -> bytes:
         def apply() -> bytes:
             simulator = session.simulator

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,8 @@ _ENVELOPE_BYTES = 4096
 _RECORD_ENVELOPE_BYTES = 24
 _LIVE_MESSAGES = 4
 """A step exists as arrays, as the reply being built, on the wire, and as the stored reply."""
+_PROCESSES_FOR_A_CORE = 8
+_PROCESS_BYTES = 128 * MIB
 
 
 @dataclass(frozen=True)
@@ -34,22 +37,55 @@ class Limits:
     lease_seconds: float = 300.0
     max_processes: int = 32
     client_share: float = 0.5
+    is_private: bool = False
+    """Whether the server's one client has started it, and so cannot give it flags."""
+
+    @classmethod
+    def of_machine(cls, *, private: bool) -> "Limits":
+        """Returns the defaults here. A private server has the machine to itself."""
+        if not private:
+            return cls(max_memory_bytes=_within_caps(cls.max_memory_bytes))
+        memory = _within_caps(3 * psutil.virtual_memory().total // 4)
+        processes = max(_PROCESSES_FOR_A_CORE * (os.cpu_count() or 1), memory // _PROCESS_BYTES)
+        return cls(
+            max_simulators=4096,
+            max_copies=max(cls.max_copies, memory // 4096),
+            max_memory_bytes=memory,
+            max_message_bytes=min(max(cls.max_message_bytes, memory // _LIVE_MESSAGES), 2047 * MIB),
+            max_processes=max(cls.max_processes, processes),
+            client_share=1.0,
+            is_private=True,
+        )
 
     def check(self, name: str, value: int, what: str) -> None:
         """Refuses a value that is over the named limit."""
         limit = getattr(self, name)
         if value > limit:
-            raise LimitError(f"{what} would be {value:,}, over the limit {name} of {limit:,}")
-
-    def check_shared(self, name: str, total: int, own: int, what: str) -> None:
-        """Checks a limit that all clients draw on. `own` is the caller's part of the `total`."""
-        self.check(name, total, what)
-        share = math.ceil(self.client_share * getattr(self, name))
-        if own > share:
             raise LimitError(
-                f"{what} of this client would be {own:,}, over the {share:,} that the limit "
-                f"client_share gives it of {name}"
+                f"{what} would be {value:,}, over the limit {name} of {limit:,}. "
+                f"{self.how_to_raise(name)}"
             )
+
+    def check_shared(self, name: str, total: int, own: int, what: str, holder: str) -> None:
+        """Checks a limit that all clients draw on. `own` is the `holder`'s part of the `total`."""
+        self.check(name, total, what)
+        if own > self.share_of(name):
+            raise LimitError(
+                f"{what} of {holder} would be {own:,}, over the {self.share_of(name):,} that the "
+                f"limit client_share gives it of {name}. {self.how_to_raise(name)}, or with "
+                "--client-share"
+            )
+
+    def share_of(self, name: str) -> int:
+        """Returns the most that one user may hold of the named limit."""
+        return math.ceil(self.client_share * int(getattr(self, name)))
+
+    def how_to_raise(self, name: str) -> str:
+        """Returns the sentence with which a refusal ends."""
+        setting = name.replace("_bytes", "_mib")
+        if self.is_private:
+            return f"To raise it, set the environment variable COPLAY_{setting.upper()}"
+        return f"The operator can raise it with `coplay serve --{setting.replace('_', '-')}`"
 
     def admit(self, blueprint: "Blueprint", num_envs: int) -> int:
         """Checks one simulator by itself, and returns the estimate of its memory."""
@@ -66,14 +102,8 @@ class Limits:
         return snapshot + _LIVE_MESSAGES * max(step, snapshot)
 
 
-def affordable_memory(*, private: bool = False) -> int:
-    """Returns the default limit, or half of what the container or `ulimit -d` allows if less.
-
-    Nobody can raise a private server's limit, so its default is at least half of the machine's.
-    """
-    default = Limits.max_memory_bytes
-    if private:
-        default = max(default, psutil.virtual_memory().total // 2)
+def _within_caps(memory: int) -> int:
+    """Returns that many bytes, or half of what the container or `ulimit -d` allows if less."""
     caps = []
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):
@@ -82,7 +112,7 @@ def affordable_memory(*, private: bool = False) -> int:
         import resource
 
         caps.append(resource.getrlimit(resource.RLIMIT_DATA)[0])
-    return min([default, *(cap // 2 for cap in caps if cap > 0)])
+    return min([memory, *(cap // 2 for cap in caps if cap > 0)])
 
 
 def step_bytes(blueprint: "Blueprint", num_envs: int, *, as_values: bool) -> int:

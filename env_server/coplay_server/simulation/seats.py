@@ -1,7 +1,6 @@
 """One seat of a simulator: who holds it, the call that it is waiting on, and its actions."""
 
 import collections
-import secrets
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,8 +12,9 @@ from coplay.steps import Actions, Step
 from coplay.v1 import service_pb2 as pb
 from coplay.v1.seats_pb2 import Turn
 from coplay_server.simulation.actions import read_actions
+from coplay_server.simulation.owners import Owner
 from coplay_server.simulation.seating import SeatView
-from coplay_server.simulation.sessions import CallLog
+from coplay_server.simulation.session import CallLog
 from coplay_server.simulation.simulator import Simulator
 
 Request = pb.ResetRequest | pb.StepRequest | pb.RestoreRequest
@@ -49,8 +49,8 @@ class Seat:
         self.name = view.name
         self.id = seat_id
         self.log = log
-        self.owner = ""
-        """The key of the client that holds the seat, if one does."""
+        self.owner: Owner | None = None
+        """The client that holds the seat, if one does."""
         self.call: SeatCall | None = None
         """The call that is waiting, or whose refusal has yet to be delivered."""
         self.seen_turn = 0
@@ -58,7 +58,7 @@ class Seat:
         self.has_left = False
         self.is_absent = False
         """Whether it was late, so that default actions are played until it calls again."""
-        self._former_owners: collections.deque[str] = collections.deque(maxlen=_FORMER_OWNERS)
+        self._former_owners: collections.deque[Owner] = collections.deque(maxlen=_FORMER_OWNERS)
 
     @property
     def waiting_call(self) -> SeatCall | None:
@@ -78,18 +78,18 @@ class Seat:
             return request.unfinished
         return None
 
-    def is_held_by(self, owner: str) -> bool:
-        return secrets.compare_digest(owner, self.owner)
+    def is_held_by(self, owner: Owner) -> bool:
+        return owner == self.owner
 
-    def check_owner(self, owner: str) -> None:
+    def check_owner(self, owner: Owner) -> None:
         """Refuses a client that does not hold the seat."""
         if self.is_held_by(owner):
             return
-        if any(secrets.compare_digest(owner, former) for former in self._former_owners):
+        if owner in self._former_owners:
             raise self._taken_over()
         raise self._gone()
 
-    def hand_to(self, owner: str) -> None:
+    def hand_to(self, owner: Owner) -> None:
         """Seats a guest, in place of any other."""
         if self.is_held_by(owner):
             return
@@ -141,7 +141,7 @@ class Seat:
 
     def _forget_owner(self, reason: Exception) -> None:
         self.refuse(reason)
-        self.owner, self.call, self.log, self.seen_turn = "", None, CallLog(), 0
+        self.owner, self.call, self.log, self.seen_turn = None, None, CallLog(), 0
 
     def _taken_over(self) -> PermissionDeniedError:
         return PermissionDeniedError(f"another client has taken seat {self.name!r} with its ticket")

@@ -16,7 +16,7 @@ from coplay.v1 import service_pb2 as pb
 from coplay.v1.seats_pb2 import Turn
 from coplay_server.simulation.seating import Seating
 from coplay_server.simulation.seats import Answer, Request, Seat, SeatCall
-from coplay_server.simulation.sessions import CallLog, Session
+from coplay_server.simulation.session import CallLog, Session
 from coplay_server.simulation.simulator import Fields
 
 _ALL_FIELDS = frozenset({pb.FIELD_STATE, pb.FIELD_ACTION_MASK, pb.FIELD_FINAL})

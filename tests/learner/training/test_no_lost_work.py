@@ -4,6 +4,7 @@ import collections
 import os
 import secrets
 import shlex
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -56,11 +57,12 @@ def test_a_refused_token_keeps_the_weights_and_the_run_resumes_exactly(client, t
                 (keys / "token").write_text(secrets.token_hex(16))
                 server.restart()
 
-    certificates.credentials(keys := tmp_path / "keys")
+    certificates.make_folder(keys := tmp_path / "keys")
+    own = shutil.copytree(keys, tmp_path / "own")
     run = RunFolder(tmp_path / "run")
     with (
         Server(f"--credentials={keys}") as server,
-        coplay.connect(server.address, credentials=keys, timeout=120) as refused,
+        coplay.connect(server.address, credentials=own, timeout=120) as refused,
         pytest.raises(UnauthenticatedError),
     ):
         train(refused, run.path, "pursuit-ppo", SHORT, watchers=[Revoking()])

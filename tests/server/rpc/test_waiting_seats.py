@@ -12,9 +12,10 @@ from coplay.v1 import seats_pb2
 from coplay.v1 import service_pb2 as pb
 from coplay.v1.tensor_pb2 import Tensor
 from coplay_server.envs.registry import ENVIRONMENTS
-from coplay_server.rpc.handlers import WAITING_THREADS
 from coplay_server.rpc.seats import SeatedService
+from coplay_server.rpc.threads import WAITING_THREADS
 from coplay_server.simulation.limits import Limits
+from coplay_server.simulation.owners import Owner
 from support import wait_until
 
 
@@ -140,14 +141,15 @@ def test_a_guest_cannot_keep_a_game_whose_host_has_vanished():
         options_json='{"groups": 2}',
         seating=seats_pb2.Seating(guests=[seat]),
     )
-    service.create_simulator(request, "h" * 16)
-    own = service.join(pb.JoinRequest(ticket=seat.ticket), "g" * 16).simulator.id
+    host, guest = Owner("alice", b"host"), Owner("bob", b"guest")
+    service.create_simulator(request, host)
+    own = service.join(pb.JoinRequest(ticket=seat.ticket), guest).simulator.id
     renewal = pb.RenewLeasesRequest(simulator_ids=[own])
-    assert not service.renew_leases(renewal, "g" * 16).missing_ids
+    assert not service.renew_leases(renewal, guest).missing_ids
 
     def has_expired():
         service.sessions.expire()
-        return service.renew_leases(renewal, "g" * 16).missing_ids
+        return service.renew_leases(renewal, guest).missing_ids
 
     wait_until(has_expired)
     assert not service._by_id

@@ -1,8 +1,8 @@
-"""What the subcommands share: their flags, and the error for a missing extra."""
+"""What the subcommands share: their flags, their tables, and the error for a missing extra."""
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated
@@ -45,3 +45,15 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise UnsupportedError(
             f"this command needs {error.name}. Install it with: {install_line(extra)}"
         ) from None
+
+
+def print_table(rows: Sequence[tuple[str, ...]], header: tuple[str, ...] = ()) -> None:
+    """Prints rows of text, in which nothing counts as markup."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = [Column(title, overflow="fold") for title in header]
+    table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False).print(table)

@@ -1,13 +1,12 @@
 """`coplay envs` lists and describes a server's environments."""
 
 import json
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import coplay
-from coplay.cli.common import CredentialsOption, ServersOption
+from coplay.cli.common import CredentialsOption, ServersOption, print_table
 
 if TYPE_CHECKING:
     from coplay.specs import Part, Spec
@@ -32,7 +31,7 @@ def _print_list(specs: "list[Spec]") -> None:
         for s in specs
         if not s.unavailable
     ]
-    _print_table(rows, header=("Name", "Version", "Agents", "Actions", "Description"))
+    print_table(rows, header=("Name", "Version", "Agents", "Actions", "Description"))
     for reason in dict.fromkeys(spec.unavailable for spec in specs if spec.unavailable):
         names = ", ".join(spec.name for spec in specs if spec.unavailable == reason)
         print(f"\nNot available: {names}\n  because {reason}")
@@ -43,7 +42,7 @@ def _print_spec(spec: "Spec") -> None:
     if spec.unavailable:
         print(f"Not available, because {spec.unavailable}\n")
     abilities = ("deterministic", "snapshots", "renders", "replays")
-    _print_table(
+    print_table(
         [
             ("Agents", f"{spec.num_agents}: {', '.join(agent.name for agent in spec.agents)}"),
             ("Actions", _actions(spec)),
@@ -66,7 +65,7 @@ def _print_spec(spec: "Spec") -> None:
     if spec.options_schema.get("additionalProperties"):
         print("Options are passed to its constructor.")
     else:
-        _print_table(rows, header=("Option", "Default", "Meaning"))
+        print_table(rows, header=("Option", "Default", "Meaning"))
 
 
 def _actions(spec: "Spec") -> str:
@@ -81,14 +80,3 @@ def _actions(spec: "Spec") -> str:
 def _parts(size: int, parts: "tuple[Part, ...]") -> str:
     named = ", ".join(f"{part.name} {part.entities} x {part.size}" for part in parts)
     return f"{size}: {named}" if named else str(size)
-
-
-def _print_table(rows: Sequence[tuple[str, ...]], header: tuple[str, ...] = ()) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    columns = [Column(title, overflow="fold") for title in header]
-    table = Table(*columns, box=None, show_header=bool(header), pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, highlight=False).print(table)

@@ -47,6 +47,7 @@ def connect(
     *,
     timeout: float = 60.0,
     wait: float = 0.0,
+    run: str = "",
     credentials: CredentialsSource = None,
     spread: bool = True,
     pettingzoo: Mapping[str, str] | None = None,
@@ -57,6 +58,7 @@ def connect(
     Args:
         timeout: The seconds that any one call may take, recovery included.
         wait: The seconds to wait until all servers answer, for those that are still starting.
+        run: A name for this client's work, which becomes `Client.run`.
         credentials: A folder from `coplay credentials`. By default, COPLAY_CREDENTIALS names it.
         spread: Whether a batch is spread over the servers, or kept on the first that lives.
         pettingzoo: For a private server, the module to host under each environment id.
@@ -88,7 +90,9 @@ def connect(
         ]
         servers = Servers(connections, timeout, private)
         pool.run(partial(servers.greet, wait))
-        return Client(servers, pool, spread, resources.pop_all())
+        client = Client(servers, pool, spread, resources.pop_all())
+    client.run = run
+    return client
 
 
 class Client:
@@ -117,6 +121,20 @@ class Client:
     def address(self) -> str:
         """The address of the first server that is up."""
         return self._servers.living[0].address
+
+    @property
+    def run(self) -> str:
+        """The name under which `coplay status` and the servers' logs show this client's work.
+
+        For as long as a client with a name has any batch, a server keeps for it the most room that
+        it has held at once. So a batch that it has closed can always be made again.
+        """
+        return self._servers.connections[0].run
+
+    @run.setter
+    def run(self, name: str) -> None:
+        for connection in self._servers.connections:
+            connection.run = str(name)
 
     @property
     def limits(self) -> pb.Limits:

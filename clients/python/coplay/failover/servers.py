@@ -111,7 +111,7 @@ class Servers:
         """Gives each server that has not answered this long, and lists those that still do not."""
         for connection in self.connections:
             if not connection.is_up:
-                with contextlib.suppress(UnavailableError):
+                with contextlib.suppress(UnavailableError, LimitError):
                     connection.greet(clock.now() + seconds)
         return [each.address for each in self.connections if not each.is_up]
 

@@ -15,7 +15,7 @@ from coplay import errors
 from coplay.codec import status
 from coplay.hints import brief
 from coplay.transport import clock, settings
-from coplay.transport.credentials import VARIABLE, Credentials
+from coplay.transport.credentials import VARIABLE, Credentials, read_token
 from coplay.transport.stream import StepStream
 from coplay.v1 import service_pb2 as pb
 
@@ -63,11 +63,11 @@ class Connection:
         self._new_channel = functools.partial(open_channel, address, credentials, timeout)
         self.channel = self._new_channel()
         self._channel_has_failed = False
-        self.metadata: tuple[tuple[str, str], ...] = ((settings.OWNER_KEY, secrets.token_hex(16)),)
-        if credentials:
-            token = credentials.token
-        if token:
-            self.metadata += ((settings.TOKEN_KEY, f"Bearer {token}"),)
+        self._key = secrets.token_hex(16)
+        self._token = credentials.token if credentials else token
+        self._token_folder = credentials.folder if credentials else None
+        self.run = ""
+        """The name of the client's work, which goes with each call."""
         self.limits = pb.Limits()
         self.is_up = False
         """Whether the server answered the last call."""
@@ -78,14 +78,25 @@ class Connection:
         self._slot_freed = threading.Condition()
         self._calls_in_flight = 0
         self._lock = threading.Lock()
-        # gRPC cancels a call whose object is collected. These sets prevent that, also in a forked
+        # gRPC cancels a call whose object is collected. These two prevent that, also in a forked
         # child, where the cancellation would reach the server through the parent's socket.
-        self._streams: set[StepStream] = set()
+        self._streams: dict[StepStream, str] = {}
+        """Each open stream, with the token that it sent."""
         self._futures: set[Any] = set()
         threading.Thread(target=self._run_upkeep, name="coplay-connection", daemon=True).start()
 
+    @property
+    def metadata(self) -> tuple[tuple[str, Any], ...]:
+        """What goes with each call: the owner key, any token, and any name of the run."""
+        entries = {
+            settings.OWNER_KEY: self._key,
+            settings.TOKEN_KEY: self._token and f"Bearer {self._token}",
+            settings.RUN_KEY: self.run[: settings.RUN_LENGTH].encode(errors="replace"),
+        }
+        return tuple((key, value) for key, value in entries.items() if value)
+
     def call(self, method: str, request: bytes, deadline: float) -> bytes:
-        """Makes the unary call of that name, after waiting for its turn."""
+        """Makes the unary call of that name, or of "SERVICE/NAME", after waiting for its turn."""
         with self._call_slot(deadline):
             return self._call(method, request, deadline, wait=False)
 
@@ -96,8 +107,9 @@ class Connection:
     def open_stream(self) -> StepStream:
         with self._lock:
             self.check_open()
+            token = self._token
             stream = StepStream(self.channel, self.metadata)
-            self._streams.add(stream)
+            self._streams[stream] = token
         return stream
 
     def read(self, stream: StepStream, deadline: float) -> bytes:
@@ -113,7 +125,7 @@ class Connection:
             if stream.is_closed and not stream.is_overdue:  # The server is not to blame.
                 failure = errors.UnavailableError("the stream was closed")
             else:
-                failure = self._explain(error)
+                failure = self._explain(error, self._streams.get(stream, ""))
         finally:
             stream.deadline = None
         self.close_stream(stream)
@@ -122,7 +134,7 @@ class Connection:
     def close_stream(self, stream: StepStream) -> None:
         with self._lock:
             stream.close()
-            self._streams.discard(stream)
+            self._streams.pop(stream, None)
 
     def release(self, simulator_id: str) -> None:
         """Frees a simulator now or, if the server cannot be told, when it answers again."""
@@ -174,21 +186,24 @@ class Connection:
 
     def _call(self, method: str, request: bytes, deadline: float, *, wait: bool) -> bytes:
         self.check_open()
-        seconds, channel = max(deadline - clock.now(), 1e-3), self.channel
+        seconds, channel, token = max(deadline - clock.now(), 1e-3), self.channel, self._token
         try:
             return bytes(self._unary(method)(request, seconds, self.metadata, wait_for_ready=wait))
         except grpc.RpcError as error:
-            raise self._explain(error) from None
+            raise self._explain(error, token) from None
         except ValueError:  # Another thread may have closed or replaced the channel just now.
             self.check_open()
             if channel is self.channel:
                 raise
             raise errors.UnavailableError(f"lost the server at {self.address}") from None
 
-    def _explain(self, error: Any) -> errors.CoplayError:
-        """Returns Coplay's error for a failed call, and notes if the server seems lost."""
+    def _explain(self, error: Any, token: str) -> errors.CoplayError:
+        """Returns the error for a failed call that sent `token`. It notes a lost server too."""
         code, details = error.code().name, error.details() or ""
         if code == "UNAUTHENTICATED":
+            self._reread_token()
+            if self._token != token:  # The call is worth repeating.
+                return errors.UnavailableError(f"{self.address} wants the new token")
             return errors.UnauthenticatedError(f"the server at {self.address} says: {details}")
         if code not in _NO_ANSWER:
             rich = rpc_status.from_call(error)
@@ -200,8 +215,15 @@ class Connection:
         cause = details if code == "UNAVAILABLE" else "it did not answer"
         return errors.UnavailableError(f"lost the server at {self.address}: {cause}")
 
+    def _reread_token(self) -> None:
+        """Takes up the token that its file has now. If that is unusable, the old one stays."""
+        if self._token_folder is not None:
+            with contextlib.suppress(errors.CoplayError, OSError):
+                self._token = read_token(self._token_folder)
+
     def _unary(self, method: str) -> Any:
-        return self.channel.unary_unary(f"/{settings.SERVICE}/{method}")
+        path = method if "/" in method else f"{settings.SERVICE}/{method}"
+        return self.channel.unary_unary(f"/{path}")
 
     def _note_greeting(self, reply: bytes) -> None:
         self.limits = pb.GetLimitsResponse.FromString(reply).limits
@@ -258,5 +280,10 @@ class Connection:
         """Starts a call for which nobody waits, and returns its future."""
         future = self._unary(method).future(request, seconds, self.metadata, wait_for_ready=wait)
         self._futures.add(future)
-        future.add_done_callback(self._futures.discard)
+        future.add_done_callback(self._finish)
         return future
+
+    def _finish(self, future: Any) -> None:
+        self._futures.discard(future)
+        if future.code() is grpc.StatusCode.UNAUTHENTICATED:
+            self._reread_token()

@@ -17,6 +17,19 @@ def read_pem(path: Path) -> bytes:
     return path.read_text(encoding="utf-8-sig", errors="replace").encode()
 
 
+def read_token(folder: Path) -> str:
+    if not (folder / TOKEN).is_file():
+        raise NotFoundError(
+            f"there is no file {folder / TOKEN}: `coplay credentials DIR` makes such a folder"
+        )
+    token = read_pem(folder / TOKEN).decode().strip()
+    if not re.fullmatch(r"[!-~]{16,512}", token):
+        raise InvalidArgumentError(
+            f"{folder / TOKEN} should hold 16 to 512 ASCII characters, with no spaces"
+        )
+    return token
+
+
 @dataclass(frozen=True)
 class Credentials:
     token: str = field(repr=False)
@@ -24,6 +37,8 @@ class Credentials:
     """The trusted certificates as PEM. With None, the public authorities are trusted."""
     server_name: str | None = None
     """The name that the server's certificate must have, if it is not the host's."""
+    folder: Path | None = None
+    """Where the token is read again, if a server refuses it."""
 
     @classmethod
     def find(cls, given: "str | os.PathLike[str] | Credentials | None") -> "Credentials | None":
@@ -37,15 +52,7 @@ class Credentials:
     def read(cls, folder: Path) -> "Credentials":
         from cryptography import x509
 
-        if not (folder / TOKEN).is_file():
-            raise NotFoundError(
-                f"there is no file {folder / TOKEN}: `coplay credentials DIR` makes such a folder"
-            )
-        token = read_pem(folder / TOKEN).decode().strip()
-        if not re.fullmatch(r"[!-~]{16,512}", token):
-            raise InvalidArgumentError(
-                f"{folder / TOKEN} should hold 16 to 512 ASCII characters, with no spaces"
-            )
+        token = read_token(folder)
         for path in (folder / AUTHORITY, folder / CERTIFICATE):
             if path.is_file():
                 trusted = read_pem(path)
@@ -54,5 +61,5 @@ class Credentials:
                 except ValueError:
                     raise InvalidArgumentError(f"{path} is no certificate in PEM form") from None
                 pinned = first.subject.rfc4514_string() == f"CN={ANY_ADDRESS}"
-                return cls(token, trusted, ANY_ADDRESS if pinned else None)
-        return cls(token)
+                return cls(token, trusted, ANY_ADDRESS if pinned else None, folder.absolute())
+        return cls(token, folder=folder.absolute())

@@ -3,10 +3,14 @@
 import ipaddress
 
 SERVICE = "coplay.v1.SimulatorService"
+USAGE_SERVICE = "coplay.v1.UsageService"
 OWNER_KEY = "coplay-owner"
+RUN_KEY = "coplay-run-bin"
+RUN_LENGTH = 100
+"""A server keeps this many characters of a run's name."""
 TOKEN_KEY = "authorization"
 UNARY_CALLS = 32
-"""The unary calls that a server has threads for. One client may have its share, and one more."""
+"""The unary calls that a server has threads for. One user may have their share, and one more."""
 
 _PING_MS = 10_000
 _MOST_MS = 2**31 - 1
