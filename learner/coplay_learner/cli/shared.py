@@ -22,6 +22,10 @@ RunArgument = Annotated[
 CheckpointOption = Annotated[
     str, typer.Option(metavar="best|latest|STEPS", help="Which of the kept policies to take.")
 ]
+MetricsPortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="For Prometheus. 0 takes a free port.")
+]
+MetricsHostOption = Annotated[str, typer.Option(help="Where that port listens.")]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. May be repeated."),

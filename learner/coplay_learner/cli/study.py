@@ -10,6 +10,7 @@ import typer
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
 from coplay.errors import InvalidArgumentError
 from coplay.hints import brief
+from coplay_learner.cli.shared import MetricsHostOption, MetricsPortOption
 
 
 def study(
@@ -34,13 +35,17 @@ def study(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, from one of its nodes."),
     ] = None,
+    metrics_port: MetricsPortOption = None,
+    metrics_host: MetricsHostOption = "127.0.0.1",
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
     """Compare arms over many seeds, and write a report. Only what is missing is run."""
     with needs_extra("learner"):
+        from coplay.metrics import export
         from coplay_learner.studies import plan
         from coplay_learner.studies.running import execution, local_runner, worker
+        from coplay_learner.studies.running.metrics import StudyMetrics
         from coplay_learner.training import terminal
 
     terminal.show_warnings()
@@ -56,6 +61,11 @@ def study(
                 from coplay_learner.studies.running import ray_runner
             stack.enter_context(ray_runner.joined(ray))
             run = functools.partial(ray_runner.run_jobs, access, jobs)
+        if metrics_port is not None:
+            metrics = StudyMetrics()
+            url = stack.enter_context(export(metrics.registry, metrics_host, metrics_port))
+            terminal.console.print(f"Metrics on {url}")
+            run = functools.partial(metrics.following, run)
         should_stop = stack.enter_context(terminal.stop_requests())
         running = execution.Execution(planned, provenances, folder, run, access, findings)
         _announce(*running.run(should_stop))

@@ -13,7 +13,13 @@ import typer
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
 from coplay.errors import CoplayError, InvalidArgumentError
 from coplay_learner.cli import seats
-from coplay_learner.cli.shared import SetOption, connect, named_code
+from coplay_learner.cli.shared import (
+    MetricsHostOption,
+    MetricsPortOption,
+    SetOption,
+    connect,
+    named_code,
+)
 
 if TYPE_CHECKING:
     from coplay_learner.config.schema import RunConfig
@@ -41,10 +47,8 @@ def train(
     join: seats.JoinOption = None,
     tickets: seats.TicketsOption = None,
     assignments: SetOption = None,
-    metrics_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="For Prometheus. 0 takes a free port.")
-    ] = None,
-    metrics_host: Annotated[str, typer.Option(help="Where that port listens.")] = "127.0.0.1",
+    metrics_port: MetricsPortOption = None,
+    metrics_host: MetricsHostOption = "127.0.0.1",
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")
     ] = False,

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import time
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 import coplay
-from coplay.errors import EpisodeLostError, UnsupportedError
+from coplay.errors import EpisodeLostError, NoRoomError, UnsupportedError
 from coplay.steps import Step
 from coplay.tensors import Array
 from coplay_learner.algorithms.base import Algorithm, Policy
@@ -26,6 +27,7 @@ from coplay_learner.tasks.task import Task, require_same_code
 from coplay_learner.teams.lineup import Lineup, Match
 from coplay_learner.training.episodes import Episodes
 from coplay_learner.training.results import Result, over_tasks, over_workers, pooled
+from coplay_learner.training.room import wait_for_room
 
 FIRST_SEED = 2**63
 """All of training's seeds are below this."""
@@ -92,7 +94,8 @@ def evaluate(
 
     Args:
         replay: This file gets the game's own recording of the first copy.
-        should_stop: It is asked before each step. If it says so, `Stopped` is raised.
+        should_stop: It is asked before each step, and while a full server is waited for. If it
+            says so, `Stopped` is raised.
         worker: Only this one's share of the episodes is played.
     """
     spec = algorithm.spec
@@ -101,7 +104,8 @@ def evaluate(
     copies, each = plan_episodes(config, spec)
     limit = episode_limit(config, spec)
     share = math.ceil(copies / config.workers)
-    env = client.make(
+    make = functools.partial(
+        client.make,
         config.env.name,
         share,
         seed_for(config),
@@ -109,6 +113,12 @@ def evaluate(
         options=config.env.options,
         **building.batch_settings(config, spec, _FIELDS),
     )
+    try:
+        env: coplay.RemoteEnv = wait_for_room(make, should_stop)
+    except NoRoomError:
+        if should_stop():
+            raise Stopped from None
+        raise
 
     def play_all(match: Match | None = None) -> Result:
         with evaluation_policy(algorithm, config, match, worker) as policy:

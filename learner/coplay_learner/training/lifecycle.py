@@ -44,11 +44,13 @@ def train(
     watchers: Sequence[Watcher] = (),
     should_stop: Callable[[], bool] = lambda: False,
     seat: RunSeat | None = None,
+    name: str = "",
 ) -> dict[str, Any] | None:
     """Trains into `run`. Returns the summary or, if `should_stop` stopped it first, None.
 
     With several workers, the first calls this, and tells the others, which call `follow`, what it
-    finds in the folder. A config with `seats` needs a `seat`.
+    finds in the folder. A config with `seats` needs a `seat`. The servers know the run by `name`,
+    or else by its folder's.
     """
     check_seat(config, seat)
     if resume and run.config_path.is_file():
@@ -58,7 +60,7 @@ def train(
         stack.enter_context(run.claim(config, resume=resume))
         has_begun = resume and bool(run.checkpoints.steps())
         stages = stages_of(config, client) if has_begun else plan(config, client)
-        loop = stack.enter_context(_looping(stages, client, seat))
+        loop = stack.enter_context(_looping(stages, client, seat, name or run.path.resolve().name))
         if has_begun:
             summary = _finished_summary(loop, run)
             messages.broadcast("resume" if summary is None else "finished")
@@ -118,9 +120,10 @@ def follow(config: RunConfig, client: coplay.Client, should_stop: Callable[[], b
 
 @contextlib.contextmanager
 def _looping(
-    stages: Sequence[Stage], client: coplay.Client, seat: RunSeat | None = None
+    stages: Sequence[Stage], client: coplay.Client, seat: RunSeat | None = None, name: str = ""
 ) -> Iterator[Loop]:
     checks.require_same_run(stages)
+    client.run = messages.broadcast(name)
     for stage in stages:
         with naming(stage.name) if len(stages) > 1 else contextlib.nullcontext():
             checks.check_divisible(stage.config)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prometheus_client import Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from coplay.metrics import new_registry
 from coplay_learner.store.formats import Row
@@ -13,8 +13,8 @@ from coplay_learner.training.workers.barrier import Counts
 class Metrics(Watcher):
     """Follows a run, and keeps a Prometheus registry up to date."""
 
-    def __init__(self) -> None:
-        self.registry = registry = new_registry()
+    def __init__(self, registry: CollectorRegistry | None = None) -> None:
+        self.registry = registry = registry or new_registry()
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"coplay_learner_{name}", meaning, labels, registry=registry)
@@ -41,8 +41,11 @@ class Metrics(Watcher):
             self.on_row(rows[-1])
 
     def on_stage(self, loop: Loop) -> None:
-        self._target.set(loop.most_steps)
-        self._stage.set(loop.stage_index)
+        self.show_stage(loop.stage_index, loop.most_steps)
+
+    def show_stage(self, index: int, most_steps: int) -> None:
+        self._target.set(most_steps)
+        self._stage.set(index)
 
     def on_step(self, steps: int) -> None:
         self._progress.set(steps)

@@ -8,6 +8,7 @@ from typing import Any
 from coplay.errors import (
     CoplayError,
     LimitError,
+    PermissionDeniedError,
     ServerError,
     UnauthenticatedError,
     UnavailableError,
@@ -20,6 +21,13 @@ from coplay_learner.store.logbook import Logbook, evaluation_in
 from coplay_learner.store.provenance import Provenance
 from coplay_learner.training.loop import Loop, Watcher
 
+_REFUSED_OR_LOST = (
+    LimitError,
+    PermissionDeniedError,
+    ServerError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 _NUMBERS_PER_SECOND = 50e6
 """An ordinary disk takes this many. A small checkpoint's time says little of a large one's."""
 
@@ -75,12 +83,13 @@ class Saver(Watcher):
         """
         try:
             yield
-        except (LimitError, ServerError, UnauthenticatedError, UnavailableError):
+        except _REFUSED_OR_LOST as error:
             loop = self._loop
             # A stage that could not begin has no policy yet, and the one before it has been saved.
             if loop.trainer.mixture is loop.stage.mixture:
                 with contextlib.suppress(CoplayError, OSError):
                     self.keep(loop.trainer.policy_state(), evaluated=False, finished=False)
+                    error.args = (f"{error}. The policy of step {loop.steps:,} is saved",)
             raise
 
     def on_start(self, steps: int, rows: Sequence[Row]) -> None:

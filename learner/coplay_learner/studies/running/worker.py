@@ -90,7 +90,13 @@ def attempt(
             run, client = RunFolder(job.path), clients.serving(job.config)
             _require_planned_code(job, provenance.expected(job.config, client))
             lifecycle.train(
-                job.config, run, client, resume=True, watchers=[watcher], should_stop=should_stop
+                job.config,
+                run,
+                client,
+                resume=True,
+                watchers=[watcher],
+                should_stop=should_stop,
+                name=job.label,
             )
         _require_planned_code(job, run.provenance())
     except Exception as error:
