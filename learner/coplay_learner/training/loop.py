@@ -18,6 +18,7 @@ from coplay_learner.tasks.learners import Learners
 from coplay_learner.tasks.stages import Stage
 from coplay_learner.tasks.task import Task
 from coplay_learner.training.evaluation import Stopped, evaluate_mixture
+from coplay_learner.training.room import wait_for_room
 from coplay_learner.training.seats.seat import RunSeat
 from coplay_learner.training.trainer import Trainer
 from coplay_learner.training.workers import messages
@@ -89,7 +90,7 @@ class Loop:
                     watcher.on_row(self.rows[-1])
             if self._stage_is_over:
                 save_checkpoint()
-                self._next_stage()
+                self._next_stage(barrier.should_stop)
                 for watcher in watchers:
                     watcher.on_stage(self)
                 continue
@@ -224,13 +225,15 @@ class Loop:
             policy = SavedPolicy.of(trainer.config, trainer.policy_state())
             return policy.reshaped(task.config, task.spec)
 
-    def _next_stage(self) -> None:
+    def _next_stage(self, should_stop: Callable[[], bool]) -> None:
         self._earlier_steps = self.steps
         self._finished.append(copy.deepcopy(self.trainer.policy_state()))
         parent = self.stage.parent
-        self._enter_stage(None if parent is None else self._policy_of(parent))
+        self._enter_stage(None if parent is None else self._policy_of(parent), should_stop)
 
-    def _enter_stage(self, initial: SavedPolicy | None) -> None:
+    def _enter_stage(
+        self, initial: SavedPolicy | None, stop_waiting: Callable[[], bool] = lambda: True
+    ) -> None:
         self.close()
         mixture, config = self.stage.mixture, self.stage.mixture.algorithm_config
         building.set_up_torch(config)
@@ -247,7 +250,9 @@ class Loop:
         learners = Learners(
             mixture, _as_on_first_worker(algorithm), teachers, self.stage.distillation
         )
-        self.trainer = Trainer(mixture, self._client, learners, self._seat)
+        self.trainer = wait_for_room(
+            lambda: Trainer(mixture, self._client, learners, self._seat), stop_waiting
+        )
         self.close = self.trainer.close
 
     def _policy_of(self, stage: int) -> SavedPolicy:
