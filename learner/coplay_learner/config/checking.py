@@ -45,7 +45,8 @@ def check(
     for key, copies in (("env", config.env.num_envs), ("eval", config.eval.num_envs)):
         if copies > client.max_copies:
             raise LimitError(
-                f"{key}.num_envs is {copies:,}, over the server's limit of {client.max_copies:,}"
+                f"{key}.num_envs is {copies:,}, over the server's limit of {client.max_copies:,}. "
+                "`coplay serve --max-copies` raises it, or COPLAY_MAX_COPIES for a private server"
             )
     choose_device(config)
     return spec
