@@ -64,6 +64,7 @@ bench: .venv/learner .venv-bench/peers .venv-ecosystem/ready
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/delay.py
 	$(BIN)/python benchmarks/stacking.py
+	$(BIN)/python benchmarks/neighbours.py
 	.venv-ecosystem/bin/python benchmarks/hosting.py
 
 .venv-bench/peers: benchmarks/peers.txt constraints.txt

@@ -28,6 +28,7 @@ DEPLOY = ROOT / "deploy"
         "kubernetes-validate --strict kubernetes/servers.yaml kubernetes/learner.yaml",
         "kubernetes-validate --strict kubernetes/workers/workers.yaml",
         "promtool check config prometheus/prometheus.yml",
+        "promtool check config prometheus/local.yml",
         "promtool test rules ../tests/data/alerts.yml",
         "actionlint ../.github/workflows/ci.yml",
     ],

@@ -13,12 +13,17 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+_HEAVY_SHARE = 0.4
+"""The part of the time that the heavier users have between them."""
 _AT_WORK_SECONDS = 0.5
 """A user counts as being at work for this long after a call."""
 _LOAD_SECONDS = 2.0
-"""A user's load is the time spent on them, of which the older part fades at this pace."""
+"""A user's load is the processor time spent on them, which fades at this pace."""
 _CALL_SECONDS = 250e-6
 """About this much is spent on each call outside its own thread."""
+_CROWDING = 5
+"""On a crowded machine, a call may last this many times its processor time. Any more is taken as
+a wait for a worker, a seat or the network, which holds nobody up."""
 _CREDIT_SECONDS = 0.02
 _LONGEST_WAIT_SECONDS = 2.0
 _NAP_SECONDS = 0.1
@@ -29,6 +34,9 @@ class _User:
     load: float = 0.0
     ended_at: float = -math.inf
     """When the user's last call ended, which is also when `load` was brought up to date."""
+    running: int = 0
+    busy_since: float = 0.0
+    """The time up to which the running calls have been charged for."""
     free_at: float = -math.inf
 
     def load_at(self, now: float) -> float:
@@ -53,26 +61,32 @@ class Pacer:
             yield
             return
         free_at = user.free_at
-        while (now := time.monotonic()) < free_at and self._stretch(user, now) > 1:
+        while (now := time.monotonic()) < free_at and self._share(user, now) < 1:
             time.sleep(min(free_at - now, _NAP_SECONDS))
+        with self._lock:
+            user.busy_since = user.busy_since if user.running else now
+            user.running += 1
         started = time.thread_time()
         try:
             yield
         finally:
             self._charge(user, max(time.thread_time() - started, 0) + _CALL_SECONDS)
 
-    def _charge(self, user: _User, seconds: float) -> None:
+    def _charge(self, user: _User, processor_seconds: float) -> None:
         with self._lock:
             now = time.monotonic()
-            # Calls that run side by side on several cores take the server's time only once.
-            seconds = min(seconds, now - user.ended_at)
-            user.load, user.ended_at = user.load_at(now) + seconds, now
-            began = max(user.free_at, now - seconds - _CREDIT_SECONDS)
-            free_at = began + seconds * self._stretch(user, now)
+            # Calls that run side by side keep the server busy only once.
+            busy = min(now - user.busy_since + _CALL_SECONDS, _CROWDING * processor_seconds)
+            user.running -= 1
+            user.busy_since = min(user.busy_since + busy, now)
+            user.load, user.ended_at = user.load_at(now) + processor_seconds, now
+            began = max(user.free_at, now - busy - _CREDIT_SECONDS)
+            share = self._share(user, now)
+            free_at = began + busy / share if share < 1 else now
             user.free_at = min(free_at, now + _LONGEST_WAIT_SECONDS)
 
-    def _stretch(self, user: _User, now: float) -> int:
-        """Returns how many seconds must pass for each second that is spent on this user."""
+    def _share(self, user: _User, now: float) -> float:
+        """Returns the part of the time for which this user may keep the server busy."""
         own = user.load_at(now)
         loads = sorted(
             other.load_at(now)
@@ -80,5 +94,5 @@ class Pacer:
             if other is not user and now - other.ended_at < _AT_WORK_SECONDS
         )
         if not loads or own <= loads[0]:
-            return 1
-        return 2 + sum(load > own / 2 for load in loads[1:])
+            return 1.0
+        return _HEAVY_SHARE / (1 + sum(load > own / 2 for load in loads[1:]))

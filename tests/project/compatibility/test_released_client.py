@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from releases import RELEASES, server_with_tally
+from releases import FOLDER, RELEASES, server_with_tally
+
+from lab import Lab
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
@@ -15,6 +17,14 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.
 def address():
     with server_with_tally() as server:
         yield server.address
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(
+        tmp_path_factory.mktemp("lab"), "--pettingzoo=tally=tally:Tally", cwd=FOLDER
+    ) as running:
+        yield running
 
 
 def run_python(release, *arguments):
@@ -27,9 +37,11 @@ def run_python(release, *arguments):
 
 
 @pytest.mark.slow
-def test_it_plays(release, address):
+def test_it_plays_with_a_users_token(release, lab, monkeypatch):
+    monkeypatch.setenv("COPLAY_CREDENTIALS", str(lab.folder / "alice"))
     program = Path(__file__).with_name("released_client_play.py")
-    assert run_python(release, program, address) == "played\n"
+    assert run_python(release, program, lab.address) == "played\n"
+    assert lab.metric("coplay_server_user_steps_total", user="alice") > 0
 
 
 @pytest.mark.long

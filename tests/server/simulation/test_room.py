@@ -100,7 +100,7 @@ class Clock:
         self.now += max(seconds, 1e-9)
 
 
-def test_a_heavy_user_gets_half_of_the_time_only_while_a_lighter_one_is_at_work(monkeypatch):
+def test_a_heavy_user_gets_two_fifths_of_the_time_while_a_lighter_one_is_at_work(monkeypatch):
     def call(user, seconds):
         """Returns how long the call has waited."""
         asked = clock.now
@@ -114,6 +114,6 @@ def test_a_heavy_user_gets_half_of_the_time_only_while_a_lighter_one_is_at_work(
     pacer = pacing.Pacer()
     waits = [(call("light", 0.001), call("heavy", 0.05)) for _ in range(100)]
     assert not any(light for light, _ in waits)
-    assert sum(heavy for _, heavy in waits) == pytest.approx(100 * 0.05, rel=0.05)
+    assert sum(heavy for _, heavy in waits) == pytest.approx(1.5 * 100 * 0.05, rel=0.05)
     clock.sleep(1)
     assert not any(call("heavy", 0.05) for _ in range(100))
