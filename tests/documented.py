@@ -23,8 +23,9 @@ def blocks(text, language):
 
 
 def coplay_commands(script):
-    """Returns the arguments of each `coplay` command in a block."""
-    lines = script.replace("\\\n", " ").splitlines()
+    """Returns the arguments of each `coplay` command in a block, without a closing `&`."""
+    joined = script.replace("\\\n", " ")
+    lines = re.sub(r"( 2>> \S+)? &$", "", joined, flags=re.MULTILINE).splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("coplay ")]
 
 

@@ -3,8 +3,6 @@
 import contextlib
 import shutil
 
-import grpc
-
 import coplay
 from coplay.transport.connection import open_channel
 from coplay.transport.credentials import Credentials
@@ -18,14 +16,16 @@ class Lab(Server):
     def __init__(self, folder, *flags, users=("alice", "bob"), **settings):
         self.folder, self.keys = folder, folder / "operator"
         self._stack = contextlib.ExitStack()
-        credentials(self.keys)
+        with contextlib.redirect_stdout(None):
+            credentials(self.keys)
         for user in users:
             self.add(user)
         log = self._stack.enter_context((folder / "server.log").open("w"))
         super().__init__("--credentials", self.keys, *flags, stderr=log, **settings)
 
     def add(self, user):
-        credentials(self.keys, user)
+        with contextlib.redirect_stdout(None):
+            credentials(self.keys, user)
         shutil.move(self.keys / "users" / user, self.folder)
 
     def flags(self, user):
@@ -38,7 +38,7 @@ class Lab(Server):
         client = coplay.connect(self.address, credentials=self.folder / user, **settings)
         return self._stack.enter_context(client)
 
-    def channel(self, user) -> grpc.Channel:
+    def channel(self, user):
         channel = open_channel(self.address, Credentials.read(self.folder / user), 60)
         return self._stack.enter_context(channel)
 

@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from support import ROOT, Server
+from lab import Lab
+from support import ROOT
 
 pytestmark = [pytest.mark.programs, pytest.mark.timeout(600)]
 TYPESCRIPT = ROOT / "clients/typescript"
@@ -40,8 +41,8 @@ def test_the_docs_grpcurl_commands_play_an_episode(server):
 
 
 @pytest.mark.parametrize("language", ["typescript", "cpp"])
-def test_it_sees_pythons_trajectory_with_and_without_tls(
-    request, server, client, keys, tmp_path, language
+def test_it_sees_pythons_trajectory_with_and_without_a_users_token(
+    request, server, client, tmp_path, language
 ):
     with client.make("pursuit-3v1", 4, 7) as env:
         step, expected = env.reset(), []
@@ -55,7 +56,8 @@ def test_it_sees_pythons_trajectory_with_and_without_tls(
         command = [*request.getfixturevalue(language), address]
         return subprocess.run(command, env=settings, capture_output=True, text=True)
 
-    with Server("--credentials", keys) as secure:
+    with Lab(tmp_path) as secure:
+        keys = tmp_path / "alice"
         for done in (run(server.address), run(secure.address, keys)):
             assert np.array_equal(np.loadtxt(done.stdout.splitlines(), np.float32), expected)
         wrong = shutil.copytree(keys, tmp_path / "wrong")

@@ -16,7 +16,7 @@ from documented import PAGES, blocks
 from lab import Lab
 from support import ROOT, fetch, wait_until
 
-pytestmark = pytest.mark.programs
+pytestmark = [pytest.mark.programs, pytest.mark.long]
 
 
 def free_port():
@@ -24,7 +24,6 @@ def free_port():
         return str(free.getsockname()[1])
 
 
-@pytest.mark.long
 def test_the_page_leads_to_a_server_with_two_users_and_a_dashboard(tmp_path, request):
     """Only the ports and the host differ, and the runs are longer."""
 

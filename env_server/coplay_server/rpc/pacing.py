@@ -13,8 +13,12 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_HEAVY_SHARE = 0.4
-"""The part of the time that the heavier users have between them."""
+_HEAVY_SHARE = 1 / 3
+"""The part of the time that the heavier users have between them. It is less than half, since some
+of a call's cost, such as that of TLS, falls on threads that are charged to nobody."""
+_SHARE_BESIDE_TRICKLE = 0.6
+_TRICKLE = 0.01
+"""A user who takes less than this part of a core is bound by something other than the server."""
 _AT_WORK_SECONDS = 0.5
 """A user counts as being at work for this long after a call."""
 _LOAD_SECONDS = 2.0
@@ -95,4 +99,6 @@ class Pacer:
         )
         if not loads or own <= loads[0]:
             return 1.0
-        return _HEAVY_SHARE / (1 + sum(load > own / 2 for load in loads[1:]))
+        is_trickle = all(load < _TRICKLE * _LOAD_SECONDS for load in loads)
+        share = _SHARE_BESIDE_TRICKLE if is_trickle else _HEAVY_SHARE
+        return share / (1 + sum(load > own / 2 for load in loads[1:]))

@@ -71,7 +71,7 @@ class Sessions:
             finally:
                 with self._lock:
                     self._building.pop(owner, None)
-        size = f"{session.memory / MIB:.1f}"
+        size = f"{session.memory / MIB:.2f}"
         _record("created", session, copies=session.simulator.num_envs, memory_mib=size)
         return session
 

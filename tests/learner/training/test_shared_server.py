@@ -167,7 +167,9 @@ def test_a_learner_that_is_put_out_saves_and_prints_its_command(
 
 
 @pytest.mark.long
-def test_a_study_names_its_runs_and_exports_their_metrics(lab, command, tmp_path):
+def test_a_study_names_its_runs_and_exports_their_metrics(command, tmp_path, request):
+    lab = Lab(tmp_path)
+    request.addfinalizer(lab.__exit__)
     (tmp_path / "study.toml").write_text(
         """base = "pursuit-ppo"
         seeds = 2

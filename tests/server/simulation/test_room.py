@@ -100,7 +100,8 @@ class Clock:
         self.now += max(seconds, 1e-9)
 
 
-def test_a_heavy_user_gets_two_fifths_of_the_time_while_a_lighter_one_is_at_work(monkeypatch):
+@pytest.mark.parametrize(("light", "share"), [(0.005, 1 / 3), (0.0001, 0.6)])
+def test_a_heavy_user_waits_only_while_a_lighter_one_is_at_work(monkeypatch, light, share):
     def call(user, seconds):
         """Returns how long the call has waited."""
         asked = clock.now
@@ -112,8 +113,8 @@ def test_a_heavy_user_gets_two_fifths_of_the_time_while_a_lighter_one_is_at_work
 
     monkeypatch.setattr(pacing, "time", clock := Clock())
     pacer = pacing.Pacer()
-    waits = [(call("light", 0.001), call("heavy", 0.05)) for _ in range(100)]
-    assert not any(light for light, _ in waits)
-    assert sum(heavy for _, heavy in waits) == pytest.approx(1.5 * 100 * 0.05, rel=0.05)
+    waits = [(call("light", light), call("heavy", 0.05)) for _ in range(100)]
+    assert not any(wait for wait, _ in waits)
+    assert 0.05 / (0.05 + light + waits[-1][1]) == pytest.approx(share, rel=0.02)
     clock.sleep(1)
     assert not any(call("heavy", 0.05) for _ in range(100))

@@ -35,6 +35,8 @@ def channel_options(address: str, timeout: float) -> list[tuple[str, int | str]]
         *_patience(0.75 * timeout),  # The rest is left to repeat the call on a new connection.
         ("grpc.max_receive_message_length", -1),
         ("grpc.enable_http_proxy", int(not is_loopback(host))),
+        # A server takes a client without a connection for dead.
+        ("grpc.client_idle_timeout_ms", _MOST_MS),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 500),
         # Otherwise a new client inherits the back-off of an earlier one that found no server.
