@@ -64,6 +64,7 @@ bench: .venv/learner .venv-bench/peers .venv-ecosystem/ready
 	$(BIN)/python benchmarks/time_to_win.py $(if $(JAXMARL),--peer .venv-bench/bin/python $(JAXMARL))
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/links.py
+	$(BIN)/python benchmarks/neighbours.py
 	.venv-ecosystem/bin/python benchmarks/hosting.py
 
 .venv-bench/peers: benchmarks/peers.txt constraints.txt

@@ -350,7 +350,9 @@ class RemoteEnv:
             for place, rows in enumerate(self._group.split(array, field.name, copy_shape)):
                 if rows.nbytes > self._max_bytes:
                     raise LimitError(
-                        f"{field.name} is over the limit max_message_bytes, {self._max_bytes:,}"
+                        f"{field.name} is over the limit max_message_bytes, {self._max_bytes:,}. "
+                        "Raise it with `coplay serve --max-message-mib` or, for a private server, "
+                        "with the environment variable COPLAY_MAX_MESSAGE_MIB"
                     )
                 pieces = tensors.encode(field.number, rows, as_values=False)
                 payloads[place] = b"".join([*pieces, payloads[place]])

@@ -3,10 +3,14 @@
 import ipaddress
 
 SERVICE = "coplay.v1.SimulatorService"
+USAGE_SERVICE = "coplay.v1.UsageService"
 OWNER_KEY = "coplay-owner"
+RUN_KEY = "coplay-run-bin"
+RUN_LENGTH = 100
+"""A server keeps this many characters of a run's name."""
 TOKEN_KEY = "authorization"
 UNARY_CALLS = 32
-"""The unary calls that a server has threads for. One client may have its share, and one more."""
+"""The unary calls that a server has threads for. One user may have their share, and one more."""
 MAX_PADDING_BYTES = 1_000_000
 """A client may ask for this much padding, to time its link with."""
 
@@ -33,6 +37,8 @@ def channel_options(address: str, timeout: float) -> list[tuple[str, int | str]]
         *_patience(0.75 * timeout),  # The rest is left to repeat the call on a new connection.
         ("grpc.max_receive_message_length", -1),
         ("grpc.enable_http_proxy", int(not is_loopback(host))),
+        # A server takes a client without a connection for dead.
+        ("grpc.client_idle_timeout_ms", _MOST_MS),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 500),
         # Otherwise a new client inherits the back-off of an earlier one that found no server.
