@@ -8,7 +8,7 @@ import numpy as np
 import probes
 from coplay import snapshots, steps
 from coplay_server.envs import base
-from coplay_server.simulation import actions, seating, seats, sessions, simulator
+from coplay_server.simulation import actions, seating, seats, session, sessions, simulator
 
 
 def sabotage(fault, owner, name):
@@ -26,14 +26,14 @@ def sabotage(fault, owner, name):
     return install
 
 
-@sabotage("applies repeats", sessions.Session, "once")
-def _(real, session, request, apply):
-    reply, session.log.sequence = apply(), request.sequence
+@sabotage("applies repeats", session.Session, "once")
+def _(real, self, request, apply):
+    reply, self.log.sequence = apply(), request.sequence
     return reply
 
 
-@sabotage("ignores owners", sessions, "_owns")
-def _(real, owner, session):
+@sabotage("ignores owners", session.Session, "is_held_by")
+def _(real, self, owner):
     return True
 
 
@@ -66,7 +66,7 @@ def _(real, step):
 
 
 @sabotage("never closes", sessions.Sessions, "close")
-def _(real, self, session):
+def _(real, self, *arguments):
     pass
 
 

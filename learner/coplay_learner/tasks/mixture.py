@@ -84,8 +84,12 @@ class Mixture:
         weights, which is where the policy stays the same for a whole rollout.
         """
         is_on_policy = isinstance(self.config.algorithm_options, OnPolicyOptions)
-        has_batches = any(task.config.env.batches > 1 for task in self.tasks)
-        return has_batches or (is_on_policy and len(self.tasks) > 1)
+        return self.has_batches or (is_on_policy and len(self.tasks) > 1)
+
+    @property
+    def has_batches(self) -> bool:
+        """Whether `env.batches` splits any task's copies."""
+        return any(task.config.env.batches > 1 for task in self.tasks)
 
     def copies_in_play(self, number: int) -> int:
         """Returns how many of a training task's copies step, on all workers, when it plays."""

@@ -230,6 +230,6 @@ def _keep_policy_of(checkpoint: Checkpoint, run: RunFolder, before: Provenance, 
 def _check_not_past(mixture: Mixture, run: RunFolder, done: int) -> None:
     # A run finishes the steps that it has in flight, and so may end a little late.
     config = mixture.algorithm_config
-    last_round = 1 + (STEPS_AHEAD if mixture.acts_ahead else 0)
+    last_round = 1 + (STEPS_AHEAD if mixture.has_batches else 0)
     if done - last_round * mixture.algorithm_config.env.num_envs >= config.steps:
         raise PreconditionError(f"{run.path} is already at step {done:,}, past {config.steps:,}")

@@ -177,7 +177,7 @@ class Trainer:
         learners = self._learners
         if not self.in_flight:
             self._follow_schedules()
-            self._steps_ahead = learners.steps_ahead() if self._acts_ahead else 0
+            self._steps_ahead = self._count_steps_ahead() if self._acts_ahead else 0
             for batch, actions in zip(self._active, learners.act(self._last_steps()), strict=True):
                 with self.waiting.for_server():
                     batch.send(actions)
@@ -194,6 +194,20 @@ class Trainer:
                     with self.waiting.for_server():
                         env.send(actions)
             batch.arrive(arrived)
+
+    def _count_steps_ahead(self) -> int:
+        """Whole tasks pause where an evaluation or the end is due, so that neither comes late.
+
+        A task's batches do not, since a pause changes their random draws, and so the weights.
+        """
+        ahead = self._learners.steps_ahead()
+        if self.mixture.has_batches:
+            return ahead
+        config = self.mixture.config
+        left = config.eval.every - self.steps % config.eval.every
+        if self.steps < config.steps:
+            left = min(left, config.steps - self.steps)
+        return min(ahead, math.ceil(left / self._active_copies) - 1)
 
     def _start_fresh_episodes(self) -> None:
         """To the algorithm, the episodes that were running are lost like any other."""

@@ -128,5 +128,5 @@ def test_tasks_in_flight_together_learn_as_they_would_in_lockstep(client, monkey
     ahead, weights = train_ten_rollouts()
     monkeypatch.setattr(Mixture, "acts_ahead", False)
     never, expected = train_ten_rollouts()
-    assert (ahead, never) == (30, 0)
+    assert (ahead, never) == (29, 0)  # They also pause once within a rollout, for an evaluation.
     assert all(weights[name].equal(expected[name]) for name in expected)
