@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_HEAVY_SHARE = 1 / 3
+_HEAVY_SHARE = 1 / 4
 """The part of the time that the heavier users have between them. It is less than half, since some
 of a call's cost, such as that of TLS, falls on threads that are charged to nobody."""
 _SHARE_BESIDE_TRICKLE = 0.6

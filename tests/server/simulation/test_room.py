@@ -100,7 +100,7 @@ class Clock:
         self.now += max(seconds, 1e-9)
 
 
-@pytest.mark.parametrize(("light", "share"), [(0.005, 1 / 3), (0.0001, 0.6)])
+@pytest.mark.parametrize(("light", "share"), [(0.005, 1 / 4), (0.0001, 0.6)])
 def test_a_heavy_user_waits_only_while_a_lighter_one_is_at_work(monkeypatch, light, share):
     def call(user, seconds):
         """Returns how long the call has waited."""
