@@ -67,7 +67,9 @@ class Handlers:
                 for data in requests:
                     self._gate.check(visit)
                     with self._pacer.turn(visit.owner.user):
-                        yield self._step(data, visit, latency)
+                        reply = self._step(data, visit, latency)
+                        self._pacer.charge_bytes(visit.owner.user, len(data) + len(reply))
+                        yield reply
         except CoplayError as error:
             _abort(context, self._status(error, "StepStream", visit))
 

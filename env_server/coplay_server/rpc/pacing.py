@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 _HEAVY_SHARE = 1 / 4
-"""The part of the time that the heavier users have between them. It is less than half, since some
-of a call's cost, such as that of TLS, falls on threads that are charged to nobody."""
+"""The part of the time that the heavier users have between them. It is less than half, since a
+lighter user who has to queue also leaves their own machine idle."""
 _SHARE_BESIDE_TRICKLE = 0.6
 _TRICKLE = 0.01
 """A user who takes less than this part of a core is bound by something other than the server."""
@@ -23,8 +23,9 @@ _AT_WORK_SECONDS = 0.5
 """A user counts as being at work for this long after a call."""
 _LOAD_SECONDS = 2.0
 """A user's load is the processor time spent on them, which fades at this pace."""
-_CALL_SECONDS = 250e-6
-"""About this much is spent on each call outside its own thread."""
+_CALL_SECONDS = 150e-6
+_BYTE_SECONDS = 1e-9
+"""About this much is spent on each call, and on each byte of a step, outside its own thread."""
 _CROWDING = 5
 """On a crowded machine, a call may last this many times its processor time. Any more is taken as
 a wait for a worker, a seat or the network, which holds nobody up."""
@@ -76,6 +77,11 @@ class Pacer:
         finally:
             self._charge(user, max(time.thread_time() - started, 0) + _CALL_SECONDS)
 
+    def charge_bytes(self, name: str, count: int) -> None:
+        """Adds to a user's load, during their turn, what gRPC's threads spend on these bytes."""
+        with self._lock:
+            self._users[name].load += count * _BYTE_SECONDS
+
     def _charge(self, user: _User, processor_seconds: float) -> None:
         with self._lock:
             now = time.monotonic()
@@ -92,13 +98,15 @@ class Pacer:
     def _share(self, user: _User, now: float) -> float:
         """Returns the part of the time for which this user may keep the server busy."""
         own = user.load_at(now)
-        loads = sorted(
-            other.load_at(now)
+        others = [
+            other
             for other in self._users.values()
             if other is not user and now - other.ended_at < _AT_WORK_SECONDS
-        )
-        if not loads or own <= loads[0]:
+        ]
+        # Nobody waits for a user who is waiting too, since that would leave the server idle.
+        if not any(other.load_at(now) < own and other.free_at <= now for other in others):
             return 1.0
+        loads = sorted(other.load_at(now) for other in others)
         is_trickle = all(load < _TRICKLE * _LOAD_SECONDS for load in loads)
         share = _SHARE_BESIDE_TRICKLE if is_trickle else _HEAVY_SHARE
         return share / (1 + sum(load > own / 2 for load in loads[1:]))

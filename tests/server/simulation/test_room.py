@@ -100,19 +100,45 @@ class Clock:
         self.now += max(seconds, 1e-9)
 
 
-@pytest.mark.parametrize(("light", "share"), [(0.005, 1 / 4), (0.0001, 0.6)])
-def test_a_heavy_user_waits_only_while_a_lighter_one_is_at_work(monkeypatch, light, share):
-    def call(user, seconds):
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(pacing, "time", clock := Clock())
+    return clock
+
+
+@pytest.fixture
+def call(clock):
+    pacer = pacing.Pacer()
+
+    def call(user, seconds, size=0):
         """Returns how long the call has waited."""
         asked = clock.now
         with pacer.turn(user):
             waited = clock.now - asked
             clock.now += seconds
             clock.worked += seconds
+            pacer.charge_bytes(user, size)
         return waited
 
-    monkeypatch.setattr(pacing, "time", clock := Clock())
-    pacer = pacing.Pacer()
+    return call
+
+
+def test_of_two_users_whose_calls_take_as_long_the_one_with_large_replies_waits(call):
+    waits = [(call("small", 0.01), call("large", 0.01, size=10**7)) for _ in range(100)]
+    small, large = zip(*waits[10:], strict=True)
+    assert not any(small)
+    assert all(large)
+
+
+def test_nobody_waits_for_a_user_who_is_waiting_too(call):
+    call("first", 0)
+    call("second", 0.05)
+    call("first", 0.1)  # This user now has to wait for 0.3 seconds, and the other overtakes them.
+    assert not any(call("second", 0.05) for _ in range(5))
+
+
+@pytest.mark.parametrize(("light", "share"), [(0.005, 1 / 4), (0.0001, 0.6)])
+def test_a_heavy_user_waits_only_while_a_lighter_one_is_at_work(clock, call, light, share):
     waits = [(call("light", light), call("heavy", 0.05)) for _ in range(100)]
     assert not any(wait for wait, _ in waits)
     assert 0.05 / (0.05 + light + waits[-1][1]) == pytest.approx(share, rel=0.02)
