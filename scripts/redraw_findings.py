@@ -145,6 +145,8 @@ def sheet(path: str, caption: str, *names: str) -> str:
     """Returns some columns of a CSV file under docs/ as a table, with fractions to two places."""
 
     def shown(cell: str) -> str:
+        if cell.isdecimal():
+            return f"{int(cell):,}"
         return f"{float(cell):.2f}" if re.fullmatch(r"\d+\.\d+", cell) else cell
 
     headings = [(name.replace("_", " ").capitalize(), "") for name in names]
