@@ -1,7 +1,7 @@
 """In the public-goods game, players pay into a shared pot. See docs/environments.md."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -32,6 +32,8 @@ class PublicGoodsOptions(Options):
     """What action 1 pays into the pot."""
     rounds: int = Field(1, ge=1, le=1_000_000)
     """The steps of an episode."""
+    observe: Literal["all", "pot"] = "all"
+    """Whose payments a player observes: those of "all" players, or those into its own "pot"."""
 
     @model_validator(mode="after")
     def _pots_are_equal(self) -> Self:
@@ -92,6 +94,7 @@ class PublicGoods(Environment[PublicGoodsOptions]):
         pot = options.agents // options.groups
         observation_space = Box(0.0, 1.0, (1,), np.float32)
         action_space = Discrete(2)
+        column = "share who paid" if options.observe == "all" else "share of its pot who paid"
         return Spec(
             agents=tuple(
                 Agent(f"player_{i}", f"pot_{i // pot}", observation_space, action_space)
@@ -103,7 +106,7 @@ class PublicGoods(Environment[PublicGoodsOptions]):
             infos=dict.fromkeys(["cooperation", *options.pot_keys], "mean"),
             max_episode_steps=options.rounds,
             details={"actions": ["keep", "pay"]},
-            meaning=Meaning(columns={"cooperation": ("share who paid",)}, choices=("keep", "pay")),
+            meaning=Meaning(columns={"cooperation": (column,)}, choices=("keep", "pay")),
         )
 
     @classmethod
@@ -132,7 +135,12 @@ class PublicGoods(Environment[PublicGoodsOptions]):
             outcome.info[key][rows] = memory["paid"][rows, players].mean(axis=1)
 
     def observe(self, rows: Array, out: Array) -> None:
-        out[:] = self.memory["share"][rows, None, None]
+        if self.options.observe == "all":
+            out[:] = self.memory["share"][rows, None, None]
+            return
+        pot = self.options.agents // self.options.groups
+        paid = self.memory["paid"][rows].reshape(len(rows), self.options.groups, pot)
+        out[..., 0] = paid.mean(axis=2).repeat(pot, axis=1)
 
     def state(self, rows: Array, out: Array) -> None:
         out[:, 0] = self.memory["share"][rows]

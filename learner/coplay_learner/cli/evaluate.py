@@ -28,6 +28,14 @@ def evaluate(
     replay: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also save the real game's replay.")
     ] = None,
+    replacements: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--replace",
+            metavar="AGENT=PLAYER",
+            help="Let an action, a script or random play stand in for an agent. May be repeated.",
+        ),
+    ] = None,
     assignments: SetOption = None,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
@@ -55,7 +63,8 @@ def evaluate(
     with connect_to_play(config, changes, servers, credentials, timeout) as client:
         mixture = playing.resolve(chosen, changes, client)
         players = {
-            task.name: playing.ready_to_play(chosen, task, changes) for task in mixture.all_tasks
+            task.name: playing.ready_to_play(chosen, task, changes, replacements or ())
+            for task in mixture.all_tasks
         }
         terminal.console.print(f"Playing the policy from step {chosen.steps:,}")
         caveats = chosen.caveats([task.spec for task in mixture.tasks], client)
@@ -74,7 +83,8 @@ def evaluate(
             report["cut"] = result.cut
         for key, mean in result.means.items():
             # An environment may have an info key of the same name as one of the counts.
-            report[f"info/{key}" if key in report else key] = mean
+            report[f"info/{key}" if key in (*report, "agent_returns") else key] = mean
+        report["agent_returns"] = result.agent_returns
         if caveats:
             report["warnings"] = caveats
         # Each key gets one line, so that the task's record does not crowd out the means.

@@ -15,6 +15,7 @@ from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.config import building, checking
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.policies import frozen_runs
+from coplay_learner.policies.replacing import WithReplacements, parse_replacements
 from coplay_learner.policies.saved import ChosenPolicy, SavedPolicy, choose_policy
 from coplay_learner.policies.trained_policy import TrainedPolicy
 from coplay_learner.store.folder import RunFolder
@@ -87,15 +88,22 @@ def resolve(chosen: ChosenPolicy, changes: Mapping[str, Any], client: coplay.Cli
     return Mixture.resolve(config, client)
 
 
-def ready_to_play(chosen: ChosenPolicy, task: Task, changes: Mapping[str, Any]) -> Player:
+def ready_to_play(
+    chosen: ChosenPolicy, task: Task, changes: Mapping[str, Any], replacements: Sequence[str] = ()
+) -> Player:
     """Builds the chosen policy for one of the tasks that `resolve` returned.
 
-    A frozen run whose folder or checkpoint the changes name plays as it is now.
+    A frozen run whose folder or checkpoint the changes name plays as it is now. Each of the
+    `replacements`, of the form AGENT=PLAYER, gives some agents to a fixed player.
     """
     algorithm = chosen.policy.transfer(task.config, task.spec)
     digests = chosen.tasks[0].weights_digests if chosen.tasks else {}
     digests |= frozen_runs.load_runs(algorithm, task.config, chosen.policy, changes)
-    return Player(task, algorithm, task.record(digests))
+    if not replacements:
+        return Player(task, algorithm, task.record(digests))
+    players = parse_replacements(replacements, task.spec)
+    replaced = WithReplacements(algorithm, players, task.config.seed)
+    return Player(task, replaced, replaced.record(task.record(digests)))
 
 
 def load_policy(

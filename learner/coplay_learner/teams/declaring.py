@@ -45,7 +45,7 @@ def with_listed_teams(spec: Spec, members: Mapping[str, Sequence[str]]) -> Spec:
         if not patterns:
             raise InvalidArgumentError(f"env.teams.{team} lists no agent")
         for pattern in patterns:
-            for name in _matching(pattern, names, f"env.teams.{team}"):
+            for name in matching_agents(pattern, names, f"env.teams.{team}"):
                 if team_of.setdefault(name, team) != team:
                     raise InvalidArgumentError(
                         f"env.teams puts {brief(name)} into both {team_of[name]!r} and {team!r}"
@@ -59,7 +59,8 @@ def with_listed_teams(spec: Spec, members: Mapping[str, Sequence[str]]) -> Spec:
     return _opposed(dataclasses.replace(spec, agents=agents, team_layouts=layouts))
 
 
-def _matching(pattern: str, names: Sequence[str], key: str) -> list[str]:
+def matching_agents(pattern: str, names: Sequence[str], key: str) -> list[str]:
+    """Returns the names that a name or a pattern stands for. An error calls its source `key`."""
     if pattern in names:
         return [pattern]
     found = [name for name in names if fnmatch.fnmatchcase(name, pattern)]

@@ -10,6 +10,7 @@ from coplay import plugins
 from coplay.battles import TACTICS, ScriptedTeam
 from coplay.client.sampling import sample_actions
 from coplay.errors import InvalidArgumentError
+from coplay.hints import brief
 from coplay.pursuit import FleeingPrey
 from coplay.specs import Spec, width
 from coplay.steps import Step
@@ -78,3 +79,34 @@ def can_play(name: str, spec: Spec) -> bool:
     except InvalidArgumentError:
         return False
     return True
+
+
+def constant_policy(spec: Spec, action: int | list[float]) -> Policy:
+    """Returns a policy by which every agent always takes this action."""
+    if spec.num_choices:
+        return _constant_choice(spec, action)
+    low, high = spec.action_bounds
+    vector = np.array(action, np.float32)
+    if vector.shape != (spec.action_size,) or np.any((vector < low) | (vector > high)):
+        raise InvalidArgumentError(
+            f"constant is {brief(action)}, but {spec.name} takes a list of {spec.action_size} "
+            "numbers within its bounds"
+        )
+    return lambda step: np.tile(vector, (*step.alive.shape, 1))
+
+
+def _constant_choice(spec: Spec, action: int | list[float]) -> Policy:
+    choices = int(spec.choices.min())
+    if not (isinstance(action, int) and 0 <= action < choices):
+        raise InvalidArgumentError(
+            f"constant is {brief(action)}, but {spec.name} takes a choice from 0 to {choices - 1}"
+        )
+
+    def play(step: Step) -> Array:
+        """An agent that may not take the action takes its first legal one."""
+        mask = step.action_mask
+        if mask is None:
+            return np.full(step.alive.shape, action, np.int32)
+        return np.where(mask[..., action], action, mask.argmax(axis=-1)).astype(np.int32)
+
+    return play

@@ -195,7 +195,7 @@ def _with_matches(own: Result, matches: dict[Match, Result], learner: str) -> Re
             means[key] = own.means[key]
     results = [own, *matches.values()]
     lost, cut = sum(result.lost for result in results), sum(result.cut for result in results)
-    return Result(means | own.means, own.episodes, lost, cut)
+    return own._replace(means=means | own.means, lost=lost, cut=cut)
 
 
 def play(
@@ -210,6 +210,8 @@ def play(
     """Plays on from a reset's `step`, until `episodes` has counted `each` of them in every copy."""
     cut = 0
     played, lengths, lost_in_a_row = np.zeros((3, env.num_envs), int)
+    running_returns = np.zeros((env.num_envs, env.spec.num_agents))
+    total_returns = np.zeros(env.spec.num_agents)
     notice_at = time.monotonic() + _QUIET_SECONDS
     while played.min() < each:
         if should_stop():
@@ -225,6 +227,9 @@ def play(
         if overlong.any():
             step = dataclasses.replace(step, truncated=step.truncated | overlong)
         episodes.add(step, counted)
+        running_returns += step.reward
+        total_returns += running_returns[step.ended & counted].sum(axis=0)
+        running_returns[step.started] = 0
         played += step.ended
         lengths[step.started] = 0
         lost_in_a_row += step.lost
@@ -234,7 +239,9 @@ def play(
         if overlong.any():
             cut += int(np.count_nonzero(overlong & counted))
             step = _restart(env, overlong, step)
-    return episodes.take()._replace(cut=cut)
+    result, names = episodes.take(), [agent.name for agent in env.spec.agents]
+    returns = dict(zip(names, (total_returns / result.episodes).tolist(), strict=True))
+    return result._replace(cut=cut, agent_returns=returns)
 
 
 def _restart(env: coplay.RemoteEnv, copies: Array, last: Step) -> Step:

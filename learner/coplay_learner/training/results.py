@@ -17,6 +17,8 @@ class Result(NamedTuple):
     lost: int
     cut: int = 0
     """This many of the episodes did not end within the limit, and count as far as they got."""
+    agent_returns: Mapping[str, float] = {}
+    """Each agent's mean return, by its name. Only an evaluation has them."""
 
 
 def over_workers(own: Result) -> Result:
@@ -28,8 +30,10 @@ def pooled(results: Sequence[Result]) -> Result:
     """Returns the result of all their episodes."""
     if len(results) == 1:
         return results[0]
-    means = weighted_means([each.means for each in results], [each.episodes for each in results])
-    return _totals(means, results, results)
+    episodes = [each.episodes for each in results]
+    means = weighted_means([each.means for each in results], episodes)
+    returns = weighted_means([each.agent_returns for each in results], episodes)
+    return _totals(means, results, results)._replace(agent_returns=returns)
 
 
 def over_tasks(mixture: Mixture, by_task: Mapping[str, Result]) -> Result:
@@ -51,9 +55,11 @@ def over_tasks(mixture: Mixture, by_task: Mapping[str, Result]) -> Result:
             for key, mean in averaged.items()
             if key.removesuffix(_REPORTED) not in partial
         }
+    returns = {}
     for name, result in by_task.items():
+        returns |= {f"{name}/{agent}": mean for agent, mean in result.agent_returns.items()}
         means |= {f"{name}/{key}": mean for key, mean in result.means.items()}
-    return _totals(means, trained, list(by_task.values()))
+    return _totals(means, trained, list(by_task.values()))._replace(agent_returns=returns)
 
 
 def weighted_means(

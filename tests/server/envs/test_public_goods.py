@@ -49,6 +49,13 @@ def test_the_last_share_outlives_a_restart_but_not_a_reseeding(client):
         assert not env.reset(seed=1).observation.any()
 
 
+def test_players_may_observe_their_own_pot(client):
+    with client.make("public-goods", 2, agents=6, groups=3, observe="pot") as env:
+        assert not env.reset().observation.any()
+        step = env.step([[1, 1, 1, 0, 0, 0], [0, 0, 0, 0, 0, 1]])
+    assert step.observation[..., 0].tolist() == [[1, 1, 0.5, 0.5, 0, 0], [0, 0, 0, 0, 0.5, 0.5]]
+
+
 def test_rounds_make_an_episode_longer(client):
     with client.make("public-goods", agents=2, rounds=3) as env:
         env.reset()
