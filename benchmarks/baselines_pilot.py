@@ -14,10 +14,11 @@ from coplay_learner.config.sources import flatten
 from learners import Learner
 
 STUDY = Path(studies.__file__).parent / "shipped" / "battle-baselines.toml"
-SECONDS = 60
-PILOT_STEPS = {"battle-ppo": 16_384, "battle-qmix": 8192}
-"""The steps that are timed, which for PPO are four rollouts."""
-EVALUATIONS = 5
+SECONDS = 30
+PILOT_STEPS = {"battle-ppo": 16_384, "battle-entity": 6144, "battle-qmix": 8192}
+"""The steps that are timed, which for PPO are three or four rollouts."""
+MARGIN = 0.85
+"""A trained team lives longer than the pilot's, which makes its steps dearer."""
 
 
 def steps_for(learner: Learner, task: str, arm: dict[str, str]) -> int:
@@ -25,10 +26,10 @@ def steps_for(learner: Learner, task: str, arm: dict[str, str]) -> int:
     changes = flatten(arm) | {"env.name": task}
     preset = changes.pop("base")
     learner.start(preset, changes)
-    learner.rate(PILOT_STEPS[preset] // 2)
+    learner.rate(PILOT_STEPS[preset] // 3)
     started = learner.processor_seconds()
     learner.rate(PILOT_STEPS[preset])
-    steps = SECONDS * PILOT_STEPS[preset] / (learner.processor_seconds() - started)
+    steps = MARGIN * SECONDS * PILOT_STEPS[preset] / (learner.processor_seconds() - started)
     return int(float(f"{steps:.2g}"))
 
 
@@ -44,7 +45,7 @@ def main() -> None:
                 steps = steps_for(learner, task, study["arms"][arm])
                 print(
                     f"run.{arm} = {{ steps = {steps:_}, algorithm.decay_steps = {steps:_}, "
-                    f"eval.every = {steps // EVALUATIONS:_} }}"
+                    f"eval.every = {steps:_} }}"
                 )
             sys.stdout.flush()
 
