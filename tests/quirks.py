@@ -189,6 +189,13 @@ class Canvas(Plain):
         return self.canvas + self.time
 
 
+class Unpainted(Canvas):
+    """It needs a package to draw, as Gymnasium's CartPole does."""
+
+    def render(self):
+        raise ModuleNotFoundError("paint is not installed,\nrun `pip install paint`")
+
+
 class Diary(Plain):
     """It uses up its options, and writes a file when it is closed."""
 

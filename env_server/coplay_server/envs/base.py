@@ -13,7 +13,7 @@ from coplay.observations import Records
 from coplay.specs import Spec
 from coplay.steps import Actions
 from coplay.tensors import Array
-from coplay.v1.service_pb2 import Transcript
+from coplay.v1.service_pb2 import Figure, Transcript
 from coplay.v1.value_pb2 import Value
 from coplay.validation import Options, OptionsT
 from coplay_server.envs.kernels import seed_streams
@@ -145,6 +145,10 @@ class Environment(abc.ABC, Generic[OptionsT]):
     def render(self, row: int, size: int) -> Image:
         """Draws a square RGB picture. Override it if the spec says `renders`."""
         raise NotImplementedError
+
+    def figures(self, row: int) -> list[Figure]:
+        """Says what is where in that picture, for `coplay watch` to mark. It is optional."""
+        return []
 
     def replay(self, row: int) -> bytes:
         """Returns the game's own recording. Override it if the spec says `replays`."""

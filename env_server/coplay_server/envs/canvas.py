@@ -4,14 +4,20 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from coplay.tensors import Array
+from coplay.v1.service_pb2 import Figure
 
 Colour = tuple[int, int, int] | tuple[int, int, int, int]
 
 _OVERSAMPLING = 2
 _BACKGROUND = (250, 250, 247)
 _CAPTION = (70, 70, 70)
-_STRIP = (*_BACKGROUND, 225)
+_CAPTION_HEIGHT = 1 / 16
+_UNIT = 1 / 32
+"""The height of the legend's letters. Both are shares of the picture's side."""
 
 
 class Key(NamedTuple):
@@ -24,12 +30,44 @@ class Key(NamedTuple):
     scale: float = 1.0
 
 
-class Canvas:
-    """Shows the square from -reach to +reach, with y upwards."""
+class View:
+    """Fits the square from -reach to +reach, with y upwards, between a caption and a legend.
 
-    def __init__(self, size: int, reach: float) -> None:
+    Its places and lengths are shares of the picture's side, so they hold at every size.
+    """
+
+    def __init__(self, reach: float, keys: Sequence[Key]) -> None:
+        self.keys = keys
+        self.key_places: list[tuple[float, int]] = []
+        """Each key's left end, and its line of the legend."""
+        left, line = _UNIT / 2, 0
+        for key in keys:
+            width = (2.2 + _font(100).getlength(key.meaning) / 100) * _UNIT
+            if left + width > 1 and self.key_places:
+                left, line = _UNIT / 2, line + 1
+            self.key_places.append((left, line))
+            left += width
+        self.legend_top = 1 - (1.5 * (line + 1) + 0.4) * _UNIT
+        self.scale = (self.legend_top - _CAPTION_HEIGHT) / (2 * float(reach))
+
+    def place(self, x: float, y: float) -> tuple[float, float]:
+        """Returns where a point of the world is, from the picture's top left corner."""
+        middle = (_CAPTION_HEIGHT + self.legend_top) / 2
+        return 0.5 + float(x) * self.scale, middle - float(y) * self.scale
+
+    def figure(self, name: str, x: float, y: float, radius: float) -> Figure:
+        """Returns the figure of a disc in the world."""
+        across, down = self.place(x, y)
+        return Figure(name=name, x=across, y=down, radius=float(radius) * self.scale)
+
+
+class Canvas:
+    """Draws a view at a size in pixels."""
+
+    def __init__(self, size: int, view: View) -> None:
+        self._view = view
         self._pixels = size * _OVERSAMPLING
-        self._scale = self._pixels / (2 * float(reach))
+        self._scale = self._pixels * view.scale
         self._image = Image.new("RGB", (self._pixels, self._pixels), _BACKGROUND)
         self._draw = ImageDraw.Draw(self._image, "RGBA")
 
@@ -54,40 +92,31 @@ class Canvas:
         font = _font(round(height * self._scale))
         self._draw.text(self._pixel(x, y), text, fill=colour, font=font, anchor="mm")
 
-    def caption(self, text: str) -> None:
-        """Writes a line in the top left corner."""
-        margin, font = self._pixels // 40, _font(self._pixels // 24)
-        _, _, right, bottom = self._draw.textbbox((margin, margin), text, font=font)
-        self._draw.rectangle((0, 0, right + margin, bottom + margin), fill=_STRIP)
-        self._draw.text((margin, margin), text, fill=_CAPTION, font=font)
-
-    def legend(self, keys: Sequence[Key]) -> None:
-        """Lists the keys along the bottom edge, in as many lines as they need."""
-        unit = self._pixels / 32
-        font = _font(round(unit))
-        starts: list[tuple[float, int]] = []
-        x, line = unit / 2, 0
-        for key in keys:
-            width = 2.2 * unit + font.getlength(key.meaning)
-            if x + width > self._pixels and starts:
-                x, line = unit / 2, line + 1
-            starts.append((x, line))
-            x += width
-        top = self._pixels - (1.5 * (line + 1) + 0.4) * unit
-        self._draw.rectangle((0, top, self._pixels, self._pixels), fill=_STRIP)
-        for key, (left, line) in zip(keys, starts, strict=True):
-            x, y, half = left + 0.6 * unit, top + (1.5 * line + 0.95) * unit, 0.6 * key.scale * unit
+    def finish(self, caption: str) -> Image.Image:
+        """Adds the caption above the view and the legend below it, and returns the picture."""
+        side, unit = self._pixels, self._pixels * _UNIT
+        height, top = side * _CAPTION_HEIGHT, side * self._view.legend_top
+        self._draw.rectangle((0, 0, side, height), fill=_BACKGROUND)
+        self._draw.text((unit / 2, height / 2), caption, _CAPTION, _font(side // 26), "lm")
+        self._draw.rectangle((0, top, side, side), fill=_BACKGROUND)
+        for key, (left, line) in zip(self._view.keys, self._view.key_places, strict=True):
+            x, y = side * left + 0.6 * unit, top + (1.5 * line + 0.95) * unit
+            half = 0.6 * key.scale * unit
             mark = self._draw.rectangle if key.is_square else self._draw.ellipse
             mark((x - half, y - half, x + half, y + half), fill=key.colour)
             self._draw.text((x, y), key.letter, _BACKGROUND, _font(round(0.85 * unit)), "mm")
-            self._draw.text((x + 0.9 * unit, y), key.meaning, _CAPTION, font, "lm")
-
-    def finish(self) -> Image.Image:
+            self._draw.text((x + 0.9 * unit, y), key.meaning, _CAPTION, _font(round(unit)), "lm")
         return self._image.reduce(_OVERSAMPLING)
 
     def _pixel(self, x: float, y: float) -> tuple[float, float]:
-        middle = self._pixels / 2
-        return middle + float(x) * self._scale, middle - float(y) * self._scale
+        across, down = self._view.place(x, y)
+        return self._pixels * across, self._pixels * down
+
+
+def nearest_first(origin: Array, places: Array, present: Array) -> Array:
+    """Returns the order in which an observation lists [n, 2] places, with the absent last."""
+    squares = np.square(places.astype(float) - origin).sum(axis=1)
+    return np.argsort(np.where(present, squares, np.inf), kind="stable")
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,14 +11,16 @@ from pydantic import Field, model_validator
 from coplay.specs import Agent, Meaning, Part, Spec
 from coplay.steps import Actions
 from coplay.tensors import Array
+from coplay.v1.service_pb2 import Figure, Gesture
 from coplay.validation import Options
 from coplay_server.envs.base import Environment, Outcome, Slot
-from coplay_server.envs.canvas import Canvas, Key
+from coplay_server.envs.canvas import Canvas, Key, View
 from coplay_server.envs.kernels import kernel
 
 Multiplier = Annotated[float, Field(ge=0, le=1e6)]
 
 _PAID, _KEPT, _POT = (30, 135, 84), (140, 140, 148), (236, 186, 62)
+_POT_RADIUS = 0.45
 
 
 class PublicGoodsOptions(Options):
@@ -148,28 +150,56 @@ class PublicGoods(Environment[PublicGoodsOptions]):
 
     def render(self, row: int, size: int) -> Image:
         """Draws a ring of players for each pot. Those who paid in the last round are green."""
-        groups = self.options.groups
-        pot = self.options.agents // groups
-        columns = math.ceil(math.sqrt(groups))
-        lines = math.ceil(groups / columns)
-        canvas = Canvas(size, reach=1.15 * columns)
-        has_played = self.memory["played"][row] > 0
-        for group, paid in enumerate(self.memory["paid"][row].reshape(groups, pot) * has_played):
-            x = 2 * (group % columns) - columns + 1
-            y = lines - 1 - 2 * (group // columns)
-            canvas.disc(x, y, 0.45, (232, 228, 214))
-            canvas.disc(x, y, 0.45 * math.sqrt(paid.mean()), _POT)
-            radius = min(0.14, 2 / pot)
-            for seat in range(pot):
-                angle = 2 * math.pi * seat / pot
-                place = (x + 0.72 * math.sin(angle), y + 0.72 * math.cos(angle))
-                if paid[seat]:
-                    canvas.line(place, (x, y), radius / 4, _POT)
-                canvas.disc(*place, radius, _PAID if paid[seat] else _KEPT)
-                canvas.letter(*place, 1.1 * radius, str(group * pot + seat))
+        seating = _Seating(self.options)
+        canvas = Canvas(size, seating.view)
         played, share = self.memory["played"][row], self.memory["share"][row]
-        canvas.caption(
-            f"round {played}: {share:.0%} paid" if has_played else "before the first round"
+        paid = self.memory["paid"][row] * (played > 0)
+        for (x, y), own in zip(seating.pots, paid.reshape(self.options.groups, -1), strict=True):
+            canvas.disc(x, y, _POT_RADIUS, (232, 228, 214))
+            canvas.disc(x, y, _POT_RADIUS * math.sqrt(own.mean()), _POT)
+        for number, (pot, x, y) in enumerate(seating.players):
+            if paid[number]:
+                canvas.line((x, y), seating.pots[pot], seating.radius / 4, _POT)
+            canvas.disc(x, y, seating.radius, _PAID if paid[number] else _KEPT)
+            canvas.letter(x, y, 1.1 * seating.radius, str(number))
+        return canvas.finish(
+            f"round {played}: {share:.0%} paid" if played else "before the first round"
         )
-        canvas.legend([Key("paid", _PAID), Key("has not paid", _KEPT), Key("the pot", _POT)])
-        return canvas.finish()
+
+    def figures(self, row: int) -> list[Figure]:
+        seating, figures = _Seating(self.options), []
+        for agent, (pot, x, y) in zip(self.spec.agents, seating.players, strict=True):
+            figure, own_pot = (
+                seating.view.figure(agent.name, x, y, seating.radius),
+                self.options.agents + pot,
+            )
+            figure.choices.extend([Gesture(), Gesture(target=own_pot, verb="pay into")])
+            if self.options.observe == "pot" or self.options.groups == 1:
+                figure.rows["cooperation"].indices.append(own_pot)
+            figures.append(figure)
+        for pot, (x, y) in enumerate(seating.pots):
+            figures.append(seating.view.figure(f"pot_{pot}", x, y, _POT_RADIUS))
+        return figures
+
+
+class _Seating:
+    """Places the pots in a grid for the picture, and each one's players in a ring round it."""
+
+    def __init__(self, options: PublicGoodsOptions) -> None:
+        seats = options.agents // options.groups
+        columns = math.ceil(math.sqrt(options.groups))
+        lines = math.ceil(options.groups / columns)
+        keys = [Key("paid", _PAID), Key("has not paid", _KEPT), Key("the pot", _POT)]
+        self.view = View(columns, keys)
+        self.radius = min(0.14, 2 / seats)
+        self.pots: list[tuple[float, float]] = [
+            (2 * (pot % columns) - columns + 1, lines - 1 - 2 * (pot // columns))
+            for pot in range(options.groups)
+        ]
+        angles = [2 * math.pi * seat / seats for seat in range(seats)]
+        self.players = [
+            (pot, x + 0.72 * math.sin(angle), y + 0.72 * math.cos(angle))
+            for pot, (x, y) in enumerate(self.pots)
+            for angle in angles
+        ]
+        """Each player's pot, and its place."""

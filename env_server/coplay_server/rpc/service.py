@@ -150,6 +150,8 @@ class Service:
         with self.use(owner, request.simulator_id) as session:
             reply = pb.RenderResponse()
             tensors.pack(session.simulator.render(request.copy, size), reply.image)
+            if request.figures:
+                reply.figures.extend(session.simulator.figures(request.copy))
             return reply
 
     def replay(self, request: pb.ReplayRequest, owner: Owner) -> pb.ReplayResponse:

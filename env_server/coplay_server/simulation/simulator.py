@@ -198,6 +198,11 @@ class Simulator:
             )
         return np.asarray(self._env.render(copy, size))
 
+    def figures(self, copy: int) -> list[service_pb2.Figure]:
+        """Says what is where in that image."""
+        self._check_copy(copy)
+        return self._env.figures(copy)
+
     def replay(self, copy: int) -> bytes:
         """Returns the game's own recording of one copy."""
         self._require("replays")

@@ -70,6 +70,8 @@ def watch(
 def _serve(viewer: "Viewer", port: int | None, checkpoint: str | int) -> None:
     from coplay_learner.watch.server import WatchServer
 
+    if checkpoint != "latest":  # The latest may be yet to come, and the page waits for it.
+        viewer.require_policy(checkpoint)
     try:
         server = WatchServer(viewer, _USUAL_PORT if port is None else port)
     except OSError as error:
@@ -79,7 +81,7 @@ def _serve(viewer: "Viewer", port: int | None, checkpoint: str | int) -> None:
             raise InvalidArgumentError(f"the port {port} is taken: name another") from None
         server = WatchServer(viewer, 0)
     port = server.server_port
-    query = "" if checkpoint == "latest" else f"?checkpoint={checkpoint}"
+    query = "" if checkpoint == "latest" else f"#checkpoint={checkpoint}"
     print(f"Watching at http://127.0.0.1:{port}/{query}")
     print(f"From another machine, first run: ssh -N -L {port}:127.0.0.1:{port} THIS_HOST")
     print("Ctrl-C stops it.", flush=True)

@@ -26,7 +26,8 @@ def parse_replacements(assignments: Sequence[str], spec: Spec) -> dict[str, str]
 
     AGENT may be a pattern. Where two match one agent, the later one holds.
     """
-    names, players = [agent.name for agent in spec.agents], {}
+    names = [agent.name for agent in spec.agents]
+    players: dict[str, str] = {}
     for assignment in assignments:
         pattern, _, player = assignment.rpartition("=")
         if not pattern or not player:

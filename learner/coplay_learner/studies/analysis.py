@@ -214,7 +214,7 @@ class Analysis:
 
     def reaches(self) -> Iterator[Reach]:
         for result in self.with_curves:
-            steps = self._cost_to_threshold(result, "stage_steps")
+            steps = self.cost_to_threshold(result, "stage_steps")
             never = int(np.isinf(steps).sum())
             yield Reach(result.name, len(steps) - never, never, statistics.median(steps))
 
@@ -226,7 +226,7 @@ class Analysis:
         for result, (cost, key) in itertools.product(others, _COSTS.items()):
             if not result.has_curriculum:
                 continue
-            own, usual = (self._cost_to_threshold(each, key) for each in (result, direct))
+            own, usual = (self.cost_to_threshold(each, key) for each in (result, direct))
             whole = [_spent(seed, key)[-1] for seed in direct.by_seed]
             share = statistics.saving(own, np.minimum(usual, whole))
             is_lower_bound = bool(np.isinf(usual).any())
@@ -297,7 +297,8 @@ class Analysis:
             chance = statistics.chance_higher(sign * samples[first], sign * samples[second])
             yield Difference(arms[first].name, arms[second].name, estimate, chance, verdict)
 
-    def _cost_to_threshold(self, result: ArmResult, key: str) -> Array:
+    def cost_to_threshold(self, result: ArmResult, key: str) -> Array:
+        """Returns what each seed spent until it stayed at the threshold, by a key of `_COSTS`."""
         costs = [
             statistics.steps_to_reach(
                 _spent(seed, key), seed.curves(self.metrics[0]), self.threshold, self.sign

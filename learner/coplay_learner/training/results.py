@@ -55,7 +55,7 @@ def over_tasks(mixture: Mixture, by_task: Mapping[str, Result]) -> Result:
             for key, mean in averaged.items()
             if key.removesuffix(_REPORTED) not in partial
         }
-    returns = {}
+    returns: dict[str, float] = {}
     for name, result in by_task.items():
         returns |= {f"{name}/{agent}": mean for agent, mean in result.agent_returns.items()}
         means |= {f"{name}/{key}": mean for key, mean in result.means.items()}

@@ -12,7 +12,7 @@ from PIL import Image
 
 from coplay.codec import actions
 from coplay.observations import grid_axes, is_image
-from coplay.specs import Spec, split
+from coplay.specs import Spec
 from coplay.tensors import Array
 
 _THUMBNAIL = (160, 160)
@@ -34,8 +34,8 @@ class AgentView:
     def __init__(self, spec: Spec, place: int) -> None:
         self._spec, self._place = spec, place
         self._agent = agent = spec.agents[place]
-        layout = spec.team_layouts.get(agent.team)
-        parts = layout.observation_parts if layout else spec.observation_parts
+        self._layout = spec.team_layouts.get(agent.team) or spec
+        parts = self._layout.observation_parts
         self._pieces = [Piece(*part) for part in parts] or list(_pieces(agent.observation_space))
 
     def describe(self) -> dict[str, Any]:
@@ -45,6 +45,7 @@ class AgentView:
             "name": self._agent.name,
             "team": self._agent.team,
             "choices": self._choice_names(),
+            "actionColumns": list(self._layout.meaning.action_columns),
             "actionSize": int(self._spec.action_sizes[self._place]),
             "parts": [
                 {
@@ -53,7 +54,7 @@ class AgentView:
                     "isImage": piece.image is not None,
                     "columns": next(
                         (each for each in columns.get(piece.name, ()) if len(each) == piece.size),
-                        [],
+                        list(self._layout.meaning.columns.get(piece.name, ())),
                     ),
                 }
                 for piece in self._pieces
@@ -70,24 +71,6 @@ class AgentView:
             shown.append(_thumbnail(piece.image, numbers) if piece.image else rounded(numbers))
         return shown
 
-    def aimed_at(self, row: Array) -> dict[int, str]:
-        """Returns, by choice, the names of the entities that an agent's actions now aim at.
-
-        The spec's details say in which columns the words of such a name are, if it has any.
-        """
-        layout = self._spec.team_layouts.get(self._agent.team) or self._spec
-        names = {}
-        for aim in layout.meaning.aims:
-            if words := self._spec.details.get("words", {}).get(aim.part):
-                columns = layout.meaning.columns[aim.part]
-                for place, entity in enumerate(split(row, layout.observation_parts)[aim.part]):
-                    if entity.any():
-                        named = (
-                            _word(own, entity[columns.index(key)]) for key, own in words.items()
-                        )
-                        names[aim.first_choice + place] = f"{aim.name} {' '.join(named)}"
-        return names
-
     def _choice_names(self) -> list[str]:
         """The page numbers any choices that have no name here."""
         space, count = self._agent.action_space, int(self._spec.choices[self._place])
@@ -101,11 +84,6 @@ class AgentView:
             ", ".join(map(str, np.add(np.unravel_index(choice, sizes), starts).tolist()))
             for choice in range(count)
         ]
-
-
-def _word(values: dict[str, float], number: float) -> str:
-    """Returns the word whose value is nearest."""
-    return min(values, key=lambda word: abs(values[word] - number))
 
 
 def rounded(numbers: Array) -> list[Any]:

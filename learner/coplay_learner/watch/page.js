@@ -2,6 +2,7 @@
 "use strict";
 
 const POLL_MILLISECONDS = 3000;
+const ADDRESS_MILLISECONDS = 100;
 const MOST_CELLS = 1200;
 const MOST_ACTIONS = 100;
 const WRAPPED_COLUMNS = 10;
@@ -16,10 +17,12 @@ const view = {
   episode: null,
   step: 0,
   agent: 0,
+  pointed: null, // The index of the figure that the user points at, in the picture or in a table.
   timer: null,
+  addressTimer: null,
   isLoading: false,
-  hasAsked: false,
-  searchFrom: 1,
+  pending: null, // A request for an episode, which each poll makes until it is answered.
+  searchFrom: {}, // For each kind of search that has found nothing, the episode from which it goes on.
 };
 
 function element(tag, ...children) {
@@ -39,53 +42,91 @@ function say(text, isError = false) {
   byId("message").classList.toggle("error", isError);
 }
 
+// The address holds what is shown, so that a reload or a link comes back to it.
+
+function writeAddress() {
+  const { episode } = view;
+  if (!episode) return;
+  const shown = { run: episode.identity, episode: episode.number, step: view.step, agent: view.agent };
+  if (!saved) Object.assign(shown, { checkpoint: byId("checkpoint").value, sampled: !episode.isGreedy });
+  if (episode.taskNames.length > 1) shown.task = episode.taskName;
+  history.replaceState(null, "", `#${new URLSearchParams(shown)}`);
+}
+
+function firstRequest(overview) {
+  let given = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  if (given.run && given.run !== overview.identity) given = {};
+  const whole = (text) => Math.max(0, Number.parseInt(text) || 0);
+  view.agent = whole(given.agent);
+  byId("sampled").checked = given.sampled ? given.sampled === "true" : !overview.isGreedy;
+  if (given.checkpoint) byId("checkpoint").value = given.checkpoint;
+  return {
+    first: whole(given.episode) || 1,
+    step: given.step === undefined ? undefined : whole(given.step),
+    checkpoint: given.checkpoint,
+    task: given.task,
+  };
+}
+
 // Questions to the server
 
+// Returns the server's answer, which has `error` if it refuses. It throws if there is none.
 async function ask(path) {
-  let reply;
-  try {
-    reply = await fetch(path);
-  } catch {
-    throw new Error(STOPPED);
-  }
-  const answer = await reply.json();
-  if (!reply.ok) {
-    view.searchFrom = answer.following ?? view.searchFrom;
-    throw new Error(`No episode to show: ${answer.error}`);
+  const answer = await (await fetch(path)).json();
+  if (view.overview && answer.identity && answer.identity !== view.overview.identity) {
+    location.reload(); // Another run is now watched on this port.
+    return new Promise(() => {});
   }
   return answer;
 }
 
-async function refreshOverview() {
-  try {
-    showOverview(await ask("overview"));
-  } catch (error) {
-    say(error.message, true);
+async function poll() {
+  const overview = await ask("overview").catch(() => ({ error: STOPPED }));
+  if (overview.error) {
+    say(overview.error, true);
     return;
   }
   if (byId("message").textContent === STOPPED) say("");
-  if (!view.overview.checkpoints.length) say(NO_CHECKPOINT);
-  else if (!view.hasAsked) loadEpisode(1);
+  showOverview(overview);
+  if (!overview.checkpoints.length) say(NO_CHECKPOINT);
+  else if (view.pending) loadEpisode(view.pending);
 }
 
-async function loadEpisode(first, wanted = "any") {
+// Shows the wanted episode from number `first` on. With a `step`, it is paused there.
+async function loadEpisode(request) {
+  const { first, wanted = "any", step } = request;
   if (saved) {
-    showEpisode(saved.episodes[(first - 1) % saved.episodes.length]);
+    showEpisode(saved.episodes[(first - 1) % saved.episodes.length], step);
     return;
   }
   if (view.isLoading) return;
-  view.hasAsked = true;
   setLoading(true);
-  say(wanted === "any" ? "Playing an episode…" : "Searching…");
-  const checkpoint = byId("checkpoint").value;
-  const query = new URLSearchParams({ checkpoint, first, wanted, greedy: !byId("sampled").checked });
-  try {
-    showEpisode(await ask(`episode?${query}`));
+  if (!byId("message").matches(".error") || request !== view.pending) {
+    say(wanted === "any" ? "Playing an episode…" : "Searching…");
+  }
+  const query = new URLSearchParams({
+    first,
+    wanted,
+    checkpoint: request.checkpoint ?? (byId("checkpoint").value || "latest"),
+    task: request.task ?? byId("task").value,
+    greedy: !byId("sampled").checked,
+  });
+  const answer = await ask(`episode?${query}`).catch(() => null);
+  view.pending = !answer || (answer.error && !view.episode) ? request : null;
+  if (!answer) {
+    say(STOPPED, true);
+  } else if (answer.error) {
+    if (answer.following) view.searchFrom[wanted] = answer.following;
+    say(`No episode to show: ${answer.error}`, true);
+  } else {
+    showEpisode(answer, step);
     say("");
-  } catch (error) {
-    say(error.message, true);
   }
   setLoading(false);
+}
+
+function search(wanted) {
+  loadEpisode({ first: view.searchFrom[wanted] ?? (view.episode?.number ?? 0) + 1, wanted });
 }
 
 function setLoading(isLoading) {
@@ -107,71 +148,45 @@ function fillSelect(select, options, preferred) {
 }
 
 function showOverview(overview) {
-  if (!view.overview) byId("sampled").checked = !overview.isGreedy;
+  const isFirst = !view.overview;
   view.overview = overview;
   document.title = `${overview.name} · Coplay`;
   byId("name").textContent = overview.name;
   const training = overview.isFinished ? "finished" : "not finished";
   const progress = overview.isImported ? "imported" : training;
-  byId("summary").textContent = `${overview.algorithm} on ${overview.environment}, ${progress}`;
+  byId("summary").textContent = `${overview.algorithm} on ${overview.trainedOn}, ${progress}`;
+  const isElsewhere = overview.environment !== overview.trainedOn;
+  if (isElsewhere) byId("summary").append(`. Here it plays ${overview.environment}`);
+  byId("curve-title").textContent = isElsewhere ? `Learning curve on ${overview.trainedOn}` : "Learning curve";
 
   const choices = [["latest", "latest"]];
   if (overview.best !== null) choices.push(["best", `best (step ${format(overview.best)})`]);
   for (const steps of overview.checkpoints) choices.push([String(steps), `step ${format(steps)}`]);
-  fillSelect(byId("checkpoint"), choices, new URLSearchParams(location.search).get("checkpoint"));
+  fillSelect(byId("checkpoint"), choices);
 
   const names = Object.keys(overview.curves).sort();
-  const main = ["eval/won", "eval/return"].map((key) => names.find((name) => name.startsWith(key)));
-  fillSelect(byId("metric"), names.map((name) => [name, name]), main[0] ?? main[1]);
-  drawCurve();
+  fillSelect(byId("metric"), names.map((name) => [name, name]), overview.mainCurve);
+  showCurve();
+  if (isFirst) view.pending = firstRequest(overview);
 }
 
-function shape(tag, attributes, text = "") {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.textContent = text;
-  byId("curve").append(made);
-}
-
-function drawCurve() {
-  const svg = byId("curve");
-  svg.replaceChildren();
-  const points = view.overview?.curves[byId("metric").value] ?? [];
-  if (!points.length) {
-    const why = view.overview?.isImported ? "was trained elsewhere" : "has not been evaluated yet";
-    shape("text", { x: 0, y: 20 }, `The run ${why}.`);
-    return;
-  }
-  const [left, right, top, bottom] = [52, svg.clientWidth - 8, 16, svg.clientHeight - 20];
-  const values = points.map(([, value]) => value);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const lastStep = Math.max(points.at(-1)[0], view.episode?.checkpoint ?? 0, 1);
-  const x = (steps) => left + ((right - left) * steps) / lastStep;
-  const y = (value) => bottom - (bottom - top) * (high > low ? (value - low) / (high - low) : 0.5);
-
-  for (const value of new Set([low, (low + high) / 2, high])) {
-    shape("line", { class: "grid", x1: left, x2: right, y1: y(value), y2: y(value) });
-    shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value));
-  }
-  shape("text", { x: left, y: bottom + 16 }, "0");
-  shape("text", { x: right, y: bottom + 16, "text-anchor": "end" }, `${format(lastStep)} steps`);
-  shape("polyline", { class: "line", points: points.map(([s, v]) => `${x(s)},${y(v)}`).join(" ") });
-  for (const [steps, value] of points) shape("circle", { class: "dot", cx: x(steps), cy: y(value), r: 2.5 });
-  if (view.episode) {
-    const at = x(view.episode.checkpoint);
-    shape("line", { class: "shown", x1: at, x2: at, y1: top - 4, y2: bottom });
-    const anchor = at > (left + right) / 2 ? "end" : "start";
-    shape("text", { x: at, y: top - 7, "text-anchor": anchor }, "the policy shown");
-  }
+function showCurve() {
+  const { overview, episode } = view;
+  const why = overview?.isImported ? "was trained elsewhere" : "has not been evaluated yet";
+  const points = overview?.curves[byId("metric").value] ?? [];
+  drawCurve(byId("curve"), points, episode?.checkpoint, `The run ${why}.`);
 }
 
 // The episode
 
-function showEpisode(episode) {
+function showEpisode(episode, step) {
   view.episode = episode;
-  view.searchFrom = episode.number + 1;
+  view.searchFrom = {};
+  view.pointed = null;
   view.agent = Math.min(view.agent, episode.agents.length - 1);
   byId("number").value = episode.number;
+  fillSelect(byId("task"), episode.taskNames.map((name) => [name, name]), episode.taskName);
+  byId("task-choice").hidden = Boolean(saved) || episode.taskNames.length < 2;
   byId("scrub").max = episode.steps.length - 1;
   byId("next-bad").textContent = episode.reportsWins ? "Next loss" : "Worst of the next 20";
   byId("next-good").textContent = episode.reportsWins ? "Next win" : "Best of the next 20";
@@ -181,21 +196,20 @@ function showEpisode(episode) {
   const results = Object.entries(episode.results).map(([key, value]) => `${key} ${format(value)}`);
   byId("results").textContent = results.join(" · ");
   const how = episode.isGreedy ? "its likeliest actions" : "sampled actions";
-  const origin = `Episode ${episode.number} of the policy from step ${format(episode.checkpoint)}, with ${how}.`;
+  const policy = `the policy from step ${format(episode.checkpoint)}`;
+  const origin = `Episode ${episode.number} of ${policy}, on ${episode.taskName}, with ${how}.`;
   byId("notes").textContent = [origin, ...episode.notes].join(" ");
 
   byId("agents").replaceChildren(...episode.agents.map((agent, place) => {
     const button = element("button", agent.name);
     button.title = `Team: ${agent.team}`;
-    button.onclick = () => {
-      view.agent = place;
-      showStep(view.step);
-    };
+    button.onclick = () => select(place);
     return button;
   }));
-  drawCurve();
-  showStep(0);
-  play();
+  showCurve();
+  goTo(step ?? 0);
+  if (step === undefined) play();
+  writeAddress();
 }
 
 function showStep(place) {
@@ -214,6 +228,10 @@ function showStep(place) {
   showRewards(steps, step);
   byId("actions").replaceChildren(...actionsOf(agents[view.agent], step));
   byId("observation").replaceChildren(...observationOf(agents[view.agent], step));
+  showMarks();
+  // Browsers refuse to change the address as often as steps may change.
+  clearTimeout(view.addressTimer);
+  view.addressTimer = setTimeout(writeAddress, ADDRESS_MILLISECONDS);
 }
 
 function play() {
@@ -236,6 +254,71 @@ function pause() {
 function goTo(step) {
   pause();
   showStep(step);
+}
+
+// The picture's figures
+
+const figuresNow = () => view.episode?.steps[view.step]?.figures ?? [];
+const ownFigure = () => figuresNow().find(({ name }) => name === view.episode.agents[view.agent].name);
+
+function select(agent) {
+  view.agent = agent;
+  view.pointed = null;
+  showStep(view.step);
+  const [list, button] = [byId("agents"), byId("agents").children[agent]];
+  list.scrollTop = button.offsetTop - list.clientHeight / 2;
+}
+
+function pointAt(index) {
+  view.pointed = index;
+  showMarks();
+}
+
+// Makes a table's row stand for a figure. A finger's mark stays, as it cannot hover.
+function linkRow(row, index) {
+  if (index === undefined) return row;
+  row.dataset.figure = index;
+  row.onpointerenter = () => pointAt(index);
+  row.onpointerleave = (event) => event.pointerType === "mouse" && pointAt(null);
+  return row;
+}
+
+function nameOfChoice(agent, choice) {
+  const { verb, target } = ownFigure()?.choices?.[choice] ?? {};
+  if (verb) return `${verb} ${figuresNow()[target].name}`;
+  return agent.choices[choice] ?? `action ${choice}`;
+}
+
+function numbersOf(agent, step) {
+  const numbers = step.numbers[view.agent].slice(0, agent.actionSize);
+  return numbers.map((number, place) => `${agent.actionColumns[place] ?? ""} ${format(number)}`.trim()).join(", ");
+}
+
+// Returns the selected agent's action at this step: in words, and as a gesture if it has one.
+function actionNow(agent, step) {
+  if (!step.rewards || !step.alive[view.agent]) return {};
+  if (step.legal?.[view.agent].length) {
+    const choice = step.chosen[view.agent];
+    return { words: nameOfChoice(agent, choice), gesture: ownFigure()?.choices?.[choice] };
+  }
+  if (!agent.actionSize) return {};
+  const gestures = ownFigure()?.numbers ?? [];
+  const sum = (axis) => gestures.reduce((total, own, at) => total + (own[axis] ?? 0) * step.numbers[view.agent][at], 0);
+  return { words: numbersOf(agent, step), gesture: { dx: sum("dx"), dy: sum("dy") } };
+}
+
+function showMarks() {
+  const step = view.episode?.steps[view.step];
+  if (!step) return;
+  const agent = view.episode.agents[view.agent];
+  const { words, gesture } = actionNow(agent, step);
+  const pointed = figuresNow()[view.pointed];
+  drawMarks(byId("marks"), figuresNow(), ownFigure(), gesture, pointed);
+  byId("selected-name").textContent = words ? `${agent.name}: ${words}` : agent.name;
+  byId("pointed-name").textContent = pointed?.name ?? "";
+  for (const row of document.querySelectorAll("tr[data-figure]")) {
+    row.classList.toggle("pointed", Number(row.dataset.figure) === view.pointed);
+  }
 }
 
 // The selected agent
@@ -266,10 +349,7 @@ function actionsOf(agent, step) {
   const shown = [];
   const legal = step.legal?.[view.agent] ?? [];
   if (legal.length) shown.push(element("h3", "Legal actions"), choiceTable(agent, step, legal));
-  if (agent.actionSize) {
-    const numbers = step.numbers[view.agent].slice(0, agent.actionSize).map(format);
-    shown.push(element("h3", "Continuous action"), element("p", numbers.join(", ")));
-  }
+  if (agent.actionSize) shown.push(element("h3", "Continuous action"), element("p", numbersOf(agent, step)));
   return shown.length ? shown : [element("p", "This agent waits for its turn.")];
 }
 
@@ -286,12 +366,12 @@ function choiceTable(agent, step, legal) {
   }
   const rows = places.map((place) => {
     const choice = legal[place];
-    const name = step.aimedAt[view.agent][choice] ?? agent.choices[choice] ?? `action ${choice}`;
+    const name = nameOfChoice(agent, choice);
     const row = element("tr", element("td", name), ...scores.map(([, own]) => numberCell(own[place])));
     if (chances) row.append(element("td", Object.assign(element("progress"), { value: chances[place] })));
     row.append(element("td", legal[place] === chosen ? "played" : ""));
     row.classList.toggle("chosen", legal[place] === chosen);
-    return row;
+    return linkRow(row, ownFigure()?.choices?.[choice]?.target);
   });
   const first = places.length < legal.length ? `${places.length} of ${legal.length}` : "";
   return table([first, ...scores.map(([name]) => name)], rows);
@@ -311,11 +391,15 @@ function observationOf(agent, step) {
 function partTable(part, numbers) {
   const isWrapped = numbers.length === part.size && part.size > WRAPPED_COLUMNS && !part.columns.length;
   const width = isWrapped ? WRAPPED_COLUMNS : part.size;
+  const listed = ownFigure()?.rows?.[part.name];
+  const shown = listed && (listed.indices ?? []);
   const rows = [];
   let start = 0;
   for (; start < Math.min(numbers.length, MOST_CELLS); start += width) {
-    const label = element("th", String(isWrapped ? start : start / width));
-    rows.push(element("tr", label, ...numbers.slice(start, start + width).map(numberCell)));
+    const figure = isWrapped ? undefined : shown?.[start / width];
+    const place = shown ? "" : String(isWrapped ? start : start / width);
+    const label = element("th", figuresNow()[figure]?.name ?? place);
+    rows.push(linkRow(element("tr", label, ...numbers.slice(start, start + width).map(numberCell)), figure));
   }
   const columns = part.columns.length ? part.columns : [...Array(width).keys()].map(String);
   const rest = start < numbers.length ? [element("p", `${format(numbers.length - start)} more numbers follow.`)] : [];
@@ -332,27 +416,48 @@ byId("back").onclick = () => goTo(view.step - 1);
 byId("forward").onclick = () => goTo(view.step + 1);
 byId("scrub").oninput = (event) => goTo(Number(event.target.value));
 byId("speed").onchange = () => view.timer && play();
-byId("metric").onchange = drawCurve;
-for (const id of ["number", "checkpoint", "sampled"]) byId(id).onchange = () => loadEpisode(typedNumber());
-byId("next-episode").onclick = () => loadEpisode((view.episode?.number ?? 0) + 1);
-byId("next-bad").onclick = () => loadEpisode(view.searchFrom, view.episode?.reportsWins ? "loss" : "worst");
-byId("next-good").onclick = () => loadEpisode(view.searchFrom, view.episode?.reportsWins ? "win" : "best");
-window.onresize = drawCurve;
+byId("metric").onchange = showCurve;
+byId("number").onchange = () => loadEpisode({ first: typedNumber() });
+byId("task").onchange = () => loadEpisode({ first: 1 });
+for (const id of ["checkpoint", "sampled"]) {
+  byId(id).onchange = () => loadEpisode({ first: typedNumber(), step: view.timer ? undefined : view.step });
+}
+byId("next-episode").onclick = () => search("any");
+byId("next-bad").onclick = () => search(view.episode?.reportsWins ? "loss" : "worst");
+byId("next-good").onclick = () => search(view.episode?.reportsWins ? "win" : "best");
+
+const pickedBy = (event) => figureAt(byId("marks"), figuresNow(), event);
+byId("marks").onpointermove = (event) => pointAt(pickedBy(event));
+byId("marks").onpointerleave = (event) => event.pointerType === "mouse" && pointAt(null);
+byId("marks").onclick = (event) => {
+  const picked = pickedBy(event);
+  const agent = view.episode?.agents.findIndex(({ name }) => name === figuresNow()[picked]?.name);
+  if (agent >= 0) select(agent);
+  else pointAt(picked);
+};
+new ResizeObserver(showMarks).observe(byId("screen"));
+new ResizeObserver(showCurve).observe(byId("side"));
+
+// The space bar pauses, whichever button was clicked last. Enter still presses that button.
+const isTyping = (event) => event.target.matches("input:not([type=range]), select");
 document.onkeydown = (event) => {
-  if (event.target.matches("input, select") || event.altKey || event.ctrlKey || event.metaKey) return;
+  if (isTyping(event) || event.altKey || event.ctrlKey || event.metaKey) return;
   if (event.key === "ArrowLeft") goTo(view.step - 1);
   else if (event.key === "ArrowRight") goTo(view.step + 1);
-  else if (event.key === " " && !event.target.matches("button")) togglePlay();
+  else if (event.key === " ") togglePlay();
   else return;
   event.preventDefault();
+};
+document.onkeyup = (event) => {
+  if (event.key === " " && !isTyping(event)) event.preventDefault();
 };
 
 if (saved) {
   for (const control of document.querySelectorAll(".live")) control.hidden = true;
   byId("number").max = saved.episodes.length;
   showOverview(saved.overview);
-  loadEpisode(1);
+  loadEpisode(view.pending);
 } else {
-  refreshOverview();
-  setInterval(refreshOverview, POLL_MILLISECONDS);
+  poll();
+  setInterval(poll, POLL_MILLISECONDS);
 }

@@ -11,9 +11,9 @@ import jinja2
 def render(saved: dict[str, Any] | None = None) -> str:
     """Returns the page. With `saved`, it holds that run's "overview" and its "episodes"."""
     folder = resources.files(__package__)
-    template, style, script = (
-        (folder / name).read_text("utf-8") for name in ("page.html.jinja", "page.css", "page.js")
-    )
+    names = "page.html.jinja", "page.css", "marks.js", "curve.js", "page.js"
+    template, style, *scripts = ((folder / name).read_text("utf-8") for name in names)
+    script = "\n".join(scripts)
     policy = (
         f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from google.protobuf.json_format import MessageToDict
 from PIL import Image
 
 import coplay
@@ -65,10 +66,13 @@ class Recorder:
         episode.means = totals.take().means
         return episode
 
+    def close(self) -> None:
+        self._env.close()
+
     def _show(self, step: Step) -> dict[str, Any]:
         rows = step.observation[0]
         return {
-            "frame": self._frame(),
+            **self._picture(),
             "alive": step.alive[0].tolist(),
             "observations": [
                 view.observation(row) for view, row in zip(self.agents, rows, strict=True)
@@ -85,22 +89,22 @@ class Recorder:
             legal = [np.flatnonzero(mask) for mask in step.action_mask[0]]
             decision["chosen"] = np.asarray(actions.discrete)[0].tolist()
             decision["legal"] = [own.tolist() for own in legal]
-            rows = zip(self.agents, step.observation[0], strict=True)
-            decision["aimedAt"] = [view.aimed_at(row) for view, row in rows]
             decision["scores"] = {
                 name: [rounded(row[own]) for row, own in zip(scores[0], legal, strict=True)]
                 for name, scores in scores_of(policy).items()
             }
         return decision
 
-    def _frame(self) -> str | None:
+    def _picture(self) -> dict[str, Any]:
+        """Returns the frame, and the figures in it, if the environment has them."""
         if self.why_no_frames:
-            return None
+            return {}
         try:
-            pixels = self._env.render(size=0 if self._spec.hosted else _FRAME_PIXELS)
+            size = 0 if self._spec.hosted else _FRAME_PIXELS
+            pixels, figures = self._env.render_with_figures(size=size)
         except UnsupportedError as error:
             self.why_no_frames = f"{error}."
-            return None
+            return {}
         picture = Image.fromarray(pixels)
         picture.thumbnail((_FRAME_PIXELS, _FRAME_PIXELS))
-        return picture_address(picture)
+        return {"frame": picture_address(picture), "figures": list(map(MessageToDict, figures))}

@@ -25,6 +25,7 @@ class _EpisodeQuery(BaseModel):
     first: int = Field(1, ge=1, lt=2**53)
     wanted: Wanted = "any"
     greedy: bool = True
+    task: str = ""
 
 
 class WatchServer(ThreadingHTTPServer):
@@ -71,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
             if path == "/overview":
                 return HTTPStatus.OK, viewer.overview()
             asked = _EpisodeQuery.model_validate(query)
-            episode = viewer.episode(asked.checkpoint, asked.first, asked.wanted, asked.greedy)
+            episode = viewer.episode(
+                asked.checkpoint, asked.first, asked.wanted, asked.greedy, asked.task
+            )
             return HTTPStatus.OK, episode
         except ValidationError as error:
             problem = error.errors()[0]

@@ -1,6 +1,7 @@
 """Answers the page's questions about a run. It only reads the run's folder."""
 
 import contextlib
+import hashlib
 import itertools
 import math
 import threading
@@ -13,6 +14,7 @@ import torch
 
 import coplay
 from coplay.errors import CoplayError, NotFoundError
+from coplay.hints import brief, suggest
 from coplay_learner.algorithms.base import Algorithm, Policy
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.policies import playing
@@ -44,11 +46,16 @@ class Viewer:
     ) -> None:
         """`changes` are those of `--set`, and `named` is the outside code that may be imported."""
         self._run, self._changes, self._named, self._connect = run, changes, named, connect
-        self._config = playing.with_changes(run.config(named), changes)
+        self._trained = run.config(named)
+        self._config = playing.with_changes(self._trained, changes)
+        shown = f"{run.path.resolve()} {changes}".encode(errors="surrogateescape")
+        self.identity = hashlib.sha256(shown).hexdigest()[:8]
+        """By this, a page that was left open tells that another run has taken over its port."""
         self._lock = threading.Lock()
         self._resources = contextlib.ExitStack()
         self._client: coplay.Client | None = None
         self._recorder: Recorder | None = None
+        self._recorded_task = ""
 
     def overview(self) -> dict[str, Any]:
         """Returns the run's curves and kept policies, which grow while it trains."""
@@ -59,6 +66,8 @@ class Viewer:
         names = dict.fromkeys(key for row in rows for key in row if "/" in key)
         return {
             "name": run.path.resolve().name,
+            "identity": self.identity,
+            "trainedOn": self._trained.title,
             "environment": self._config.title,
             "algorithm": self._config.algorithm["name"],
             "isFinished": run.summary_path.is_file(),
@@ -66,6 +75,7 @@ class Viewer:
             "isGreedy": self._config.eval.greedy,
             "checkpoints": sorted(set(kept)),
             "best": None if best is None else best.steps,
+            "mainCurve": _main_curve(list(names), self._trained.checkpoint.metric),
             "curves": {
                 name: [[row["steps"], row[name]] for row in rows if _is_finite(row.get(name))]
                 for name in names
@@ -73,35 +83,48 @@ class Viewer:
         }
 
     def episode(
-        self, checkpoint: Choice, first: int, wanted: Wanted, greedy: bool
+        self, checkpoint: Choice, first: int, wanted: Wanted, greedy: bool, task: str = ""
     ) -> dict[str, Any]:
-        """Returns the wanted episode among those from number `first` on."""
+        """Returns the wanted episode among those from number `first` on.
+
+        `task` names one of a mixture's tasks. By default, the first is played.
+        """
         with self._lock:
             try:
-                return self._episode(checkpoint, first, wanted, greedy)
+                return self._episode(checkpoint, first, wanted, greedy, task)
             except NoSuchEpisode:
                 raise
             except CoplayError:
                 self.close()  # The next request connects again, as the server may be back by then.
                 raise
 
+    def require_policy(self, checkpoint: Choice) -> None:
+        """Raises if the run has kept no such policy."""
+        choose_policy(self._run, checkpoint, self._named)
+
     def close(self) -> None:
         self._client = self._recorder = None
         self._resources.close()
 
     def _episode(
-        self, checkpoint: Choice, first: int, wanted: Wanted, greedy: bool
+        self, checkpoint: Choice, first: int, wanted: Wanted, greedy: bool, task_name: str
     ) -> dict[str, Any]:
         chosen = choose_policy(self._run, checkpoint, self._named)
         if self._client is None:
             self._client = self._resources.enter_context(self._connect(self._config))
         mixture = playing.resolve(chosen, self._changes, self._client)
-        task, algorithm, played = playing.ready_to_play(chosen, mixture.tasks[0], self._changes)
+        tasks = {task.name: task for task in mixture.all_tasks}
+        task_name = task_name or mixture.tasks[0].name
+        if task_name not in tasks:
+            raise NotFoundError(f"there is no task {brief(task_name)}: {suggest(task_name, tasks)}")
+        task, algorithm, played = playing.ready_to_play(chosen, tasks[task_name], self._changes)
         config, spec = task.config, task.spec
-        if self._recorder is None:
+        if self._recorder is None or self._recorded_task != task_name:
+            if self._recorder is not None:
+                self._recorder.close()
             env = self._client.make(spec.name, 1, 0, autoreset=False, options=config.env.options)
             limit = min(evaluation.episode_limit(config, spec), _MOST_STEPS)
-            self._recorder = Recorder(env, spec, limit)
+            self._recorder, self._recorded_task = Recorder(env, spec, limit), task_name
         recorder = self._recorder
 
         def play(number: int, record: bool) -> Episode:
@@ -117,10 +140,11 @@ class Viewer:
         if not records_at_once:
             episode = play(number, True)
         notes = [f"Warning: {caveat}." for caveat in chosen.caveats([spec])]
-        if len(mixture.tasks) > 1:
-            notes.append(f"This is the first task, {task.name}. --set env.name=... plays another.")
         return {
+            "identity": self.identity,
             "number": number,
+            "taskName": task_name,
+            "taskNames": list(tasks),
             "checkpoint": chosen.steps,
             "task": as_json([played]),
             "isGreedy": greedy,
@@ -170,6 +194,12 @@ def _search(
     error = NoSuchEpisode(f"episodes {first:,} to {number:,} have no {wanted}. Ask again to go on")
     error.following = number + 1
     raise error
+
+
+def _main_curve(names: Sequence[str], metric: str) -> str | None:
+    """Returns the curve of the run's own `metric`, or of its wins, or of its first result."""
+    starts = [f"eval/{metric}"] * bool(metric) + ["eval/won", "eval/return"]
+    return next((name for start in starts for name in names if name.startswith(start)), None)
 
 
 def _is_finite(value: Any) -> bool:

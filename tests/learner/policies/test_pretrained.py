@@ -8,15 +8,12 @@ import onnxruntime
 import pytest
 
 import sc2_stand_in
-from coplay.battles import entities, play_episodes
-from coplay.battles.state import read_sides
-from coplay.battles.units import name_of
+from coplay.battles import play_episodes
 from coplay.errors import CoplayError
 from coplay_learner import load_policy
 from coplay_learner.config.sources import PRETRAINED
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.tournaments.entrants import from_runs, read_entries
-from coplay_learner.watch.agents import AgentView
 from support import ROOT, Server, config_for, set_flags
 
 SHIPPED = "pretrained:battles"
@@ -112,24 +109,6 @@ def test_a_tournament_knows_which_maps_it_was_trained_on(client):
 def test_a_step_of_another_team_asks_for_its_spec(client):
     with client.make("battle-8m", 3, **VIEW) as env, pytest.raises(CoplayError, match="spec to"):
         load_policy(SHIPPED)(env.reset())
-
-
-def test_the_page_names_each_target_as_the_picture_does(client):
-    with client.make("battle-MMM2", 1, 0, **VIEW) as env:
-        policy, step, named = load_policy(SHIPPED, spec=env.spec), env.reset(), set()
-        for _ in range(12):
-            step = env.step(policy(step))
-            allies, enemies = read_sides(env.spec, step.state)
-            for agent, row in enumerate(step.observation[0]):
-                side = allies if name_of(allies.types[0, agent]) == "medivac" else enemies
-                distances = np.linalg.norm(side.places[0] - allies.places[0, agent], axis=-1)
-                for choice, name in AgentView(env.spec, agent).aimed_at(row).items():
-                    _, kind, number = name.split()
-                    assert kind == name_of(side.types[0, int(number)])
-                    shown = 8 * entities.read(row, "targets")["distance"][choice - 6]
-                    assert shown == pytest.approx(distances[int(number)], abs=1e-3)
-                    named.add(kind)
-    assert named == {"marine", "marauder", "medivac"}
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -56,7 +57,102 @@ def fits_both_screens(page, name):
         page.set_viewport_size(size)
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
         if folder := os.environ.get("COPLAY_SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}-{size['width']}.png"), full_page=True)
+            page.locator("#game").evaluate(
+                "game => scrollTo(0, game.offsetTop - 60 * (innerWidth > 820))"
+            )
+            page.screenshot(path=Path(folder, f"{name}-{size['width']}.png"))
+
+
+def click_on(page, name):
+    """Clicks where the picture has that figure, by the numbers that the environment gave."""
+    figure = page.evaluate("name => figuresNow().find(each => each.name === name)", name)
+    page.locator("#frame").evaluate("image => image.decode()")
+    box = page.locator("#frame").bounding_box()
+    side = min(box["width"], box["height"])
+    page.mouse.click(
+        box["x"] + box["width"] / 2 + side * (figure["x"] - 0.5),
+        box["y"] + box["height"] / 2 + side * (figure["y"] - 0.5),
+    )
+
+
+def marks(page, kind, name):
+    expect(page.locator(f"#marks .{kind}")).to_have_attribute("data-name", name)
+
+
+def test_the_picture_and_the_numbers_of_a_crowd_are_linked_in_a_saved_file(
+    page, server, command, tmp_path
+):
+    flags = ["--set=env.name=battle-terran_20_vs_20", "--episodes=1", f"--server={server.address}"]
+    assert command("watch", "pretrained:battles", "--out=a.html", *flags)[0] == 0
+    page.goto((tmp_path / "a.html").as_uri())
+    expect(page.locator("#summary")).to_contain_text("Here it plays battle-terran_20_vs_20")
+    expect(page.locator("#curve-title")).to_contain_text("on a mixture of")
+    go_to(page, 14)
+    living = page.evaluate(
+        "figuresNow().slice(0, 20).filter(each => each.radius).map(each => each.name)"
+    )
+    assert len(living) > 10
+    for size in (LAPTOP, PHONE):
+        page.set_viewport_size(size)
+        for name in living:
+            click_on(page, name)
+            expect(page.locator("#agents [aria-pressed=true]")).to_have_text(name)
+            marks(page, "selected", name)
+    expect(page.locator("#marks .sight")).to_have_count(1)
+    row = page.locator("#observation tr[data-figure]").first
+    row.dispatch_event("pointerenter")
+    marks(page, "pointed", row.locator("th").inner_text())
+    page.locator("#actions").scroll_into_view_if_needed()
+    expect(page.locator("#frame")).to_be_in_viewport(ratio=1)
+    fits_both_screens(page, "crowd")
+
+
+def test_a_mixture_offers_its_tasks_and_the_address_keeps_the_view(
+    page, watch, server, client, tmp_path
+):
+    tasks = [{"name": "three"}, {"name": "four", "env.name": "pursuit-4v2"}]
+    train(client, tmp_path / "first", "pursuit-ppo", SHORT | {"tasks": tasks})
+    address, process = watch(tmp_path / "first", "--server", server.address)
+    page.route("**/episode?*", lambda route: route.abort(), times=1)
+    page.goto(address)
+    shows_episode(page, 1)
+    page.select_option("#task", "four")
+    expect(page.locator("#agents button")).to_have_count(4)
+    page.click("#next-episode")
+    shows_episode(page, 2)
+    go_to(page, 3)
+    click_on(page, "predator_3")
+    expect(page.locator("#marks .gesture")).to_have_count(1)
+    page.select_option("#checkpoint", "128")
+    expect(page.locator("#notes")).to_contain_text("from step 128")
+    page.reload()
+    expect(page.locator("#notes")).to_contain_text("Episode 2 of the policy from step 128, on four")
+    expect(page.locator("#position")).to_contain_text("step 3 of")
+    marks(page, "selected", "predator_3")
+
+    page.select_option("#speed", "1")
+    page.click("#forward")
+    page.keyboard.press("Space")
+    expect(page.locator("#play")).to_have_text("Pause")
+    page.keyboard.press("Space")
+    expect(page.locator("#play")).to_have_text("Play")
+
+    # A search for a win has passed over many episodes, and one for a loss must not.
+    refusal = {"status": 404, "json": {"error": "no win", "following": 500}}
+    page.route("**/episode?*wanted=win*", lambda route: route.fulfill(**refusal))
+    page.click("#next-good")
+    expect(page.locator("#message")).to_contain_text("no win")
+    page.click("#next-bad")
+    shows_episode(page, 3)
+
+    train(client, tmp_path / "second", "public-goods-grouped", SHORT)
+    process.kill()
+    process.wait()
+    watch(tmp_path / "second", "--server", server.address, f"--port={urlsplit(address).port}")
+    expect(page.locator("h1")).to_have_text("second")
+    expect(page.locator("#notes")).to_contain_text(
+        "Episode 1 of the policy from step 512, on public-goods"
+    )
 
 
 def test_a_battle_can_be_paused_stepped_scrubbed_and_questioned(
@@ -73,7 +169,12 @@ def test_a_battle_can_be_paused_stepped_scrubbed_and_questioned(
     page.keyboard.press("ArrowLeft")
     assert page.locator("#frame").get_attribute("src") == frame
 
+    click_on(page, "zealot_2")
+    expect(page.locator("#selected-name")).to_contain_text("zealot_2: ")
     page.get_by_role("button", name="zealot_1").click()
+    marks(page, "selected", "zealot_1")
+    page.locator("#observation tr", has_text="enemy_stalker_1").locator("th").hover()
+    marks(page, "pointed", "enemy_stalker_1")
     expect(page.locator("#observation")).to_contain_text("Observation: enemies")
     expect(page.locator("#actions")).to_contain_text("probability")
     expect(page.locator("#actions .chosen")).to_have_count(1)

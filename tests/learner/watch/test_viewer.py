@@ -104,3 +104,14 @@ def test_it_answers_only_its_own_origin(server, run, path, headers, status):
     assert reply.status == status
     if status in (400, 409):
         assert json.loads(body)["error"]
+
+
+def test_a_policy_that_was_not_kept_is_refused_before_the_page_is_served(command, run):
+    assert "kept no policy from step 100" in command("watch", run, "--checkpoint=100")[0]
+
+
+def test_a_run_with_teams_opens_on_its_main_result(server, client, tmp_path):
+    changes = {"steps": 8, "env.num_envs": 8, "eval.episodes": 4}
+    train(client, tmp_path, "pursuit-selfplay", changes)
+    with viewing(server, tmp_path) as viewer:
+        assert viewer.overview()["mainCurve"].startswith("eval/won/predators/vs-")

@@ -203,6 +203,15 @@ def test_a_bad_number_names_the_environment_the_agent_and_the_field(guest, seed,
         observations(env, 1)
 
 
+def test_a_game_that_lacks_a_package_to_draw_says_so_and_plays_on(guest):
+    with guest.make("quirk", 2, kind="Unpainted") as env:
+        env.reset()
+        for copy in range(2):
+            with pytest.raises(UnsupportedError, match=r"installed, run `pip install paint`$"):
+                env.render(copy)
+        assert not env.step(env.sample_actions()).lost.any()
+
+
 def test_a_game_that_needs_its_render_mode_in_the_constructor_draws(host, guest):
     with contextlib.closing(
         coplay.parallel_env("quirk", server=host.address, kind="Canvas")

@@ -194,8 +194,9 @@ def test_the_picture_has_y_upwards():
     env = local("pursuit-3v1")
     place(env, (1, 1), (1, 0.5), (1, 0), (-1, -1), (0, 0), (0, 0))
     image = np.asarray(env.render(0, 270))
-    assert image[35, 235].tolist() == [214, 69, 65]
-    assert image[235, 35].tolist() == [46, 150, 96]
+    # The 270 pixels show 2.5 units in 237, between a caption of 17 and a legend of 16.
+    assert image[41, 235].tolist() == [214, 69, 65]
+    assert image[230, 37].tolist() == [46, 150, 96]
 
 
 @pytest.mark.parametrize(

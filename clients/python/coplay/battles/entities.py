@@ -5,7 +5,7 @@ docs/generalist.md says what each means. A record has one float32 for each colum
 
 import numpy as np
 
-from coplay.battles.units import FIRST_ATTACK, NAMES
+from coplay.battles.units import FIRST_ATTACK
 from coplay.specs import Part, split
 from coplay.tensors import Array
 
@@ -85,11 +85,3 @@ def target_numbers(observation: Array) -> Array:
     """Returns each listed target's place on its own side, or -1, as [..., TARGETS]."""
     shown = read(observation, "targets")["number"]
     return np.where(shown > 0, np.rint(1 / shown.clip(1e-6)) - 1, -1).astype(int)
-
-
-def target_words(most_units: int) -> dict[str, dict[str, float]]:
-    """Returns, for each column that tells which unit a target is, its value for each word."""
-    return {
-        "type": {name: (kind + 1) / len(NAMES) for kind, name in enumerate(NAMES)},
-        "number": {str(number): 1 / (number + 1) for number in range(most_units)},
-    }

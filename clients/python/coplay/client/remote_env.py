@@ -173,9 +173,13 @@ class RemoteEnv:
 
     def render(self, copy: int = 0, *, size: int = 400) -> Array:
         """Draws one copy as a [size, size, 3] RGB image."""
-        request = pb.RenderRequest(size=whole_number("size", size, bits=32))
-        reply = pb.RenderResponse.FromString(self._query_copy(copy, "Render", request))
-        return tensors.unpack(reply.image, "image")
+        return self._render(copy, size, figures=False)[0]
+
+    def render_with_figures(
+        self, copy: int = 0, *, size: int = 400
+    ) -> tuple[Array, list[pb.Figure]]:
+        """Also returns what is where in the image. Figure in service.proto defines each field."""
+        return self._render(copy, size, figures=True)
 
     def replay(self, copy: int = 0) -> bytes:
         """Returns the game's own recording of one copy, as the contents of a file."""
@@ -306,6 +310,11 @@ class RemoteEnv:
 
     def _note_options(self, options_json: str) -> None:
         self.spec = dataclasses.replace(self.spec, options=json.loads(options_json))
+
+    def _render(self, copy: int, size: int, *, figures: bool) -> tuple[Array, list[pb.Figure]]:
+        request = pb.RenderRequest(size=whole_number("size", size, bits=32), figures=figures)
+        reply = pb.RenderResponse.FromString(self._query_copy(copy, "Render", request))
+        return tensors.unpack(reply.image, "image"), list(reply.figures)
 
     def _query_copy(self, copy: int, method: str, request: Any) -> bytes:
         self._check_idle()

@@ -390,20 +390,69 @@ class RestoreResponse(_message.Message):
     def __init__(self, step: _Optional[_Union[TimeStep, _Mapping]] = ..., turn: _Optional[_Union[_seats_pb2.Turn, _Mapping]] = ...) -> None: ...
 
 class RenderRequest(_message.Message):
-    __slots__ = ("simulator_id", "copy", "size")
+    __slots__ = ("simulator_id", "copy", "size", "figures")
     SIMULATOR_ID_FIELD_NUMBER: _ClassVar[int]
     COPY_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
     simulator_id: str
     copy: int
     size: int
-    def __init__(self, simulator_id: _Optional[str] = ..., copy: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
+    figures: bool
+    def __init__(self, simulator_id: _Optional[str] = ..., copy: _Optional[int] = ..., size: _Optional[int] = ..., figures: bool = ...) -> None: ...
 
 class RenderResponse(_message.Message):
-    __slots__ = ("image",)
+    __slots__ = ("image", "figures")
     IMAGE_FIELD_NUMBER: _ClassVar[int]
+    FIGURES_FIELD_NUMBER: _ClassVar[int]
     image: _tensor_pb2.Tensor
-    def __init__(self, image: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    figures: _containers.RepeatedCompositeFieldContainer[Figure]
+    def __init__(self, image: _Optional[_Union[_tensor_pb2.Tensor, _Mapping]] = ..., figures: _Optional[_Iterable[_Union[Figure, _Mapping]]] = ...) -> None: ...
+
+class Figure(_message.Message):
+    __slots__ = ("name", "x", "y", "radius", "sight", "rows", "choices", "numbers")
+    class RowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: FigureList
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[FigureList, _Mapping]] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    X_FIELD_NUMBER: _ClassVar[int]
+    Y_FIELD_NUMBER: _ClassVar[int]
+    RADIUS_FIELD_NUMBER: _ClassVar[int]
+    SIGHT_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    CHOICES_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    x: float
+    y: float
+    radius: float
+    sight: float
+    rows: _containers.MessageMap[str, FigureList]
+    choices: _containers.RepeatedCompositeFieldContainer[Gesture]
+    numbers: _containers.RepeatedCompositeFieldContainer[Gesture]
+    def __init__(self, name: _Optional[str] = ..., x: _Optional[float] = ..., y: _Optional[float] = ..., radius: _Optional[float] = ..., sight: _Optional[float] = ..., rows: _Optional[_Mapping[str, FigureList]] = ..., choices: _Optional[_Iterable[_Union[Gesture, _Mapping]]] = ..., numbers: _Optional[_Iterable[_Union[Gesture, _Mapping]]] = ...) -> None: ...
+
+class FigureList(_message.Message):
+    __slots__ = ("indices",)
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    indices: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, indices: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Gesture(_message.Message):
+    __slots__ = ("target", "verb", "dx", "dy")
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    DX_FIELD_NUMBER: _ClassVar[int]
+    DY_FIELD_NUMBER: _ClassVar[int]
+    target: int
+    verb: str
+    dx: float
+    dy: float
+    def __init__(self, target: _Optional[int] = ..., verb: _Optional[str] = ..., dx: _Optional[float] = ..., dy: _Optional[float] = ...) -> None: ...
 
 class ReplayRequest(_message.Message):
     __slots__ = ("simulator_id", "copy")

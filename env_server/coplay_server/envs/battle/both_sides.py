@@ -17,7 +17,7 @@ from coplay_server.envs.battle import shapes
 from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.rules import mirroring
 from coplay_server.envs.battle.rules.records import ORDER, UNIT, as_records
-from coplay_server.envs.battle.side import Side
+from coplay_server.envs.battle.side import Outlook, Side
 from coplay_server.envs.battle.sides import make_side, side_slots
 
 
@@ -53,6 +53,19 @@ class _Picture:
         mirroring.show_units(
             rows, self.listing, self.flips, units, self._types, out, self.side.types
         )
+
+    def outlooks(self, row: int) -> list[Outlook]:
+        """Returns its agents' outlooks, with the engine's indices and the map's own directions."""
+        listing, signs = self.listing[row], np.where(self.flips, -1, 1)
+        return [
+            Outlook(
+                own.sight,
+                {part: listing[units] for part, units in own.rows.items()},
+                np.where(own.targets < 0, -1, listing[own.targets]),
+                own.moves * signs,
+            )
+            for own in self.look(np.array([row])).outlooks(row)
+        ]
 
     def own_info(self, info: Mapping[str, Array]) -> dict[str, Array]:
         """Returns this side's arrays of `info`, under the keys of a battle with one side."""
@@ -141,6 +154,9 @@ class BothSides:
             picture.look(rows).observe(rows, own)
             out[:, picture.agents, :size] = own
             out[:, picture.agents, size:] = 0
+
+    def outlooks(self, row: int) -> list[Outlook]:
+        return [outlook for picture in self._pictures for outlook in picture.outlooks(row)]
 
     def state(self, rows: Array, out: Array) -> None:
         states = [np.empty((len(rows), it.spec.state_size), np.float32) for it in self._pictures]

@@ -12,6 +12,7 @@ from coplay.battles.units import NAMES, NUMBERED, STOCK, column, name_of
 from coplay.specs import Spec
 from coplay.steps import Actions
 from coplay.tensors import Array
+from coplay.v1.service_pb2 import Figure
 from coplay_server.envs.base import Environment, Outcome, Slot
 from coplay_server.envs.battle import grounds, picture, shapes
 from coplay_server.envs.battle.both_sides import BothSides
@@ -125,9 +126,21 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
         return []
 
     def render(self, row: int, size: int) -> Image:
-        scene = picture.Scene(
-            names=[name_of(kind) for kind in self.types[row]],
-            figures=[NUMBERED[kind] for kind in self.types[row]],
+        return picture.draw(self._scene(row), int(self.memory["steps"][row]), size)
+
+    def figures(self, row: int) -> list[Figure]:
+        return picture.figures(self._scene(row), self.rules.outlooks(row))
+
+    def _scene(self, row: int) -> picture.Scene:
+        names = [name_of(kind) for kind in self.types[row]]
+        labels = [agent.name for agent in self.spec.agents]
+        # A scripted enemy is named as an agent would be: by its type, or "unit" in a drawn team.
+        kinds = ["unit" if self.options.unit_weights else name for name in names[len(labels) :]]
+        labels += [f"enemy_{kind}_{kinds[:at].count(kind)}" for at, kind in enumerate(kinds)]
+        return picture.Scene(
+            names=names,
+            labels=labels,
+            types=[NUMBERED[kind] for kind in self.types[row]],
             allies=self.allies,
             units=self.units[row],
             struck=self.memory["struck"][row],
@@ -136,4 +149,3 @@ class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
             cliffs=self.cliffs,
             heights=grounds.heights(self.options.ground_rows),
         )
-        return picture.draw(scene, int(self.memory["steps"][row]), size)

@@ -1,4 +1,4 @@
-"""Draws a battle from above."""
+"""Draws a battle from above, and says what is where in that picture."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,14 +8,16 @@ from PIL.Image import Image
 
 from coplay.battles.units import BEAMS, BURST, MAP_SIZE, MISSILE, UnitName, UnitType
 from coplay.tensors import Array
+from coplay.v1.service_pb2 import Figure, Gesture
 from coplay_server.envs.battle.engine.weapons import BEAM_HALF_LENGTH, BURST_RADIUS
-from coplay_server.envs.canvas import Canvas, Key
+from coplay_server.envs.battle.side import Outlook
+from coplay_server.envs.canvas import Canvas, Key, View
 
 _SIDES = ((52, 108, 204), (214, 69, 65))
 _GROUND, _HIGH_GROUND = (240, 236, 222), (204, 222, 184)
 _CLIFF, _WALL = (196, 172, 128), (128, 126, 122)
 _HEALTH, _SHIELD, _MISSING = (46, 160, 90), (90, 190, 235), (70, 70, 70)
-_SPLASH, _NEUTRAL, _NUMBER = (245, 150, 20), (90, 90, 96), (30, 30, 30)
+_SPLASH, _NEUTRAL = (245, 150, 20), (90, 90, 96)
 _MARKS = {
     "baneling": "b",
     "colossus": "C",
@@ -31,6 +33,8 @@ _MARKS = {
 _HIGHEST = 4
 _LEAST_REACH = 9.5
 """The picture shows at least this many cells to each side of the map's centre."""
+_MARK_HEIGHTS = {1: 1.3, 2: 1.15, 3: 0.95}
+"""The letters on a unit are this many of its radii high, by their count, so that they fit on it."""
 _NUMBERED_SIZE = 480
 """A picture of this many pixels has room for each unit's number."""
 
@@ -45,7 +49,9 @@ class Shot(NamedTuple):
 
 class Scene(NamedTuple):
     names: Sequence[UnitName]
-    figures: Sequence[UnitType]
+    labels: Sequence[str]
+    """Each unit's own name, such as "zealot_2". It ends in the number that the picture shows."""
+    types: Sequence[UnitType]
     allies: int
     units: Array
     struck: Array
@@ -57,35 +63,62 @@ class Scene(NamedTuple):
     def colour(self, unit: int) -> tuple[int, int, int]:
         return _SIDES[unit >= self.allies]
 
+    @property
+    def places(self) -> Array:
+        """Each unit's x and y, from the map's centre."""
+        return np.asarray(np.stack([self.units["x"], self.units["y"]], axis=1) - MAP_SIZE / 2)
+
+    def view(self) -> View:
+        farthest = np.abs(self.places[self.units["health"] > 0]).max(initial=0)
+        return View(max(_LEAST_REACH, farthest + 1.5), _legend(self))
+
 
 def draw(scene: Scene, steps: int, size: int) -> Image:
     """Draws blue allies and red enemies under their health bars, with the last step's attacks."""
-    lives = scene.units["health"] > 0
-    places = np.stack([scene.units["x"], scene.units["y"]], axis=1) - MAP_SIZE / 2
-    # The margin keeps units clear of the caption and the legend.
-    canvas = Canvas(size, reach=max(_LEAST_REACH, 1.22 * np.abs(places[lives]).max(initial=0) + 1))
+    lives, places = scene.units["health"] > 0, scene.places
+    canvas = Canvas(size, scene.view())
     _draw_ground(canvas, scene)
     for unit in np.flatnonzero(~lives).tolist():
         x, y = places[unit]
-        canvas.disc(x, y, scene.figures[unit].radius, (*scene.colour(unit), 45))
+        canvas.disc(x, y, scene.types[unit].radius, (*scene.colour(unit), 45))
     _draw_attacks(canvas, scene, places)
-    living = sorted(np.flatnonzero(lives).tolist(), key=lambda n: _is_high(scene.figures[n]))
+    living = sorted(np.flatnonzero(lives).tolist(), key=lambda n: _is_high(scene.types[n]))
     for unit in living:
-        (x, y), its = places[unit], scene.figures[unit]
+        (x, y), its = places[unit], scene.types[unit]
         canvas.disc(x, y, its.radius, (*scene.colour(unit), 170 if _is_high(its) else 255))
-        canvas.letter(x, y, 1.3 * its.radius, _MARKS[scene.names[unit]])
     for unit in living:
         _draw_vitals(canvas, scene, unit, places[unit])
-    if size >= _NUMBERED_SIZE:
-        for unit in living:
-            (x, y), radius = places[unit], scene.figures[unit].radius
-            number = unit if unit < scene.allies else unit - scene.allies
-            canvas.letter(x + radius + 0.05, y - radius, 0.42, str(number), _NUMBER)
+    for unit in living:  # The letters come last, so that no neighbour's bar hides them.
+        (x, y), its = places[unit], scene.types[unit]
+        mark = _MARKS[scene.names[unit]]
+        if size >= _NUMBERED_SIZE:
+            mark += scene.labels[unit].rpartition("_")[2]
+        canvas.letter(x, y, _MARK_HEIGHTS[min(len(mark), 3)] * its.radius, mark)
     _draw_missiles(canvas, scene)
     ours, theirs = lives[: scene.allies].sum(), lives[scene.allies :].sum()
-    canvas.caption(f"step {steps}: {ours} blue against {theirs} red")
-    canvas.legend(_legend(scene))
-    return canvas.finish()
+    return canvas.finish(f"step {steps}: {ours} blue against {theirs} red")
+
+
+def figures(scene: Scene, outlooks: Sequence[Outlook]) -> list[Figure]:
+    """Returns a figure for each unit. The first units are agents, with an outlook each."""
+    view, lives = scene.view(), scene.units["health"] > 0
+    shown = [
+        view.figure(label, x, y, its.radius * alive)
+        for label, (x, y), its, alive in zip(
+            scene.labels, scene.places, scene.types, lives, strict=True
+        )
+    ]
+    for figure, its, outlook in zip(shown, scene.types, outlooks, strict=False):
+        figure.sight = outlook.sight * view.scale
+        for part, units in outlook.rows.items():
+            figure.rows[part].indices.extend(units.tolist())
+        verb = "heal" if its.healing else "attack"
+        for target, (east, north) in zip(outlook.targets.tolist(), outlook.moves, strict=True):
+            if target < 0:
+                figure.choices.append(Gesture(dx=east, dy=-north))
+            else:
+                figure.choices.append(Gesture(target=target, verb=verb))
+    return shown
 
 
 def _draw_ground(canvas: Canvas, scene: Scene) -> None:
@@ -103,7 +136,7 @@ def _draw_ground(canvas: Canvas, scene: Scene) -> None:
 def _draw_attacks(canvas: Canvas, scene: Scene, places: Array) -> None:
     """Draws a line to each target of the last step, and the area of any splash."""
     for unit in np.flatnonzero(scene.struck >= 0).tolist():
-        its, source, target = scene.figures[unit], places[unit], places[scene.struck[unit]]
+        its, source, target = scene.types[unit], places[unit], places[scene.struck[unit]]
         canvas.line(source, target, 0.07, (*(_HEALTH if its.healing else scene.colour(unit)), 190))
         if its.delivery == BURST:
             canvas.disc(source[0], source[1], BURST_RADIUS, (*_SPLASH, 80))
@@ -115,14 +148,14 @@ def _draw_attacks(canvas: Canvas, scene: Scene, places: Array) -> None:
 
 def _draw_missiles(canvas: Canvas, scene: Scene) -> None:
     for shot in scene.shots:
-        if scene.figures[shot.attacker].delivery == MISSILE:
+        if scene.types[shot.attacker].delivery == MISSILE:
             x, y = shot.x - MAP_SIZE / 2, shot.y - MAP_SIZE / 2
             canvas.disc(x, y, 0.2, _MISSING)
             canvas.disc(x, y, 0.11, scene.colour(shot.attacker))
 
 
 def _draw_vitals(canvas: Canvas, scene: Scene, unit: int, place: Array) -> None:
-    (x, y), its, state = place, scene.figures[unit], scene.units[unit]
+    (x, y), its, state = place, scene.types[unit], scene.units[unit]
     left, bottom, length = x - 0.9 * its.radius, y + 0.75 * its.radius, 1.8 * its.radius
     canvas.box(left, bottom, length, 0.13, _MISSING)
     canvas.box(left, bottom, length * min(state["health"] / its.max_health, 1), 0.13, _HEALTH)
@@ -135,7 +168,7 @@ def _legend(scene: Scene) -> list[Key]:
     """Lists the types of this battle, and the other marks that it can have."""
     names = sorted(set(scene.names))
     keys = [Key(name.replace("_", " "), _NEUTRAL, _MARKS[name]) for name in names]
-    deliveries = {its.delivery for its in scene.figures}
+    deliveries = {its.delivery for its in scene.types}
     if MISSILE in deliveries:
         keys.append(Key("missile", _MISSING, scale=0.5))
     if deliveries & {BURST, BEAMS}:

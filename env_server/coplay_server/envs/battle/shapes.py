@@ -149,11 +149,9 @@ def labels(options: BattleOptions) -> dict[str, Any]:
         columns = {
             part: [_without_types(names) for names in both] for part, both in columns.items()
         }
-    count, words = max(options.teams.sizes), {}
-    if options.observation == "entities":
-        count, words = entities.TARGETS, {"words": {"targets": entities.target_words(count)}}
+    count = entities.TARGETS if options.observation == "entities" else max(options.teams.sizes)
     targets = [f"target {number}" for number in range(count)]
-    return {"actions": [*meanings[0].choices, *targets], "columns": columns, **words}
+    return {"actions": [*meanings[0].choices, *targets], "columns": columns}
 
 
 def _without_types(names: list[str]) -> list[str]:

@@ -1,10 +1,11 @@
 """SMAC's rules for one team of agents: its observations, masks, orders and rewards."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from coplay.battles.units import FIRST_ATTACK, STOP_ACTION
+from coplay.battles.units import DIRECTIONS, FIRST_ATTACK, FIRST_MOVE, STOP_ACTION
 from coplay.steps import Actions
 from coplay.tensors import Array
 from coplay_server.envs.base import Outcome, Slot
@@ -12,6 +13,20 @@ from coplay_server.envs.battle import shapes
 from coplay_server.envs.battle.options import BattleOptions
 from coplay_server.envs.battle.rules import observations, orders, rewards, spotting
 from coplay_server.envs.battle.rules.records import ORDER, UNIT, as_records, stats_table
+from coplay_server.envs.canvas import nearest_first
+
+
+class Outlook(NamedTuple):
+    """Says which units one agent's observation and actions are about, for the picture."""
+
+    sight: float
+    """It sees this many cells far."""
+    rows: dict[str, Array]
+    """For parts of its observation, the unit in each row."""
+    targets: Array
+    """For each discrete action, the unit that it aims at, or -1."""
+    moves: Array
+    """For each discrete action, the x and y of the direction in which it moves."""
 
 
 class Side:
@@ -92,6 +107,25 @@ class Side:
     def state(self, rows: Array, out: Array) -> None:
         last_actions = self._memory["last_actions"]
         observations.state(rows, *self._world, self._columns, last_actions, self.features, out)
+
+    def outlooks(self, row: int) -> list[Outlook]:
+        """Returns each agent's outlook in one copy."""
+        return [self._outlook(row, agent) for agent in range(self.features.allies)]
+
+    def _outlook(self, row: int, agent: int) -> Outlook:
+        units, mine = self.units[row], self._stats[self.types[row, agent]]
+        sides = np.split(np.arange(len(units)), [self.features.allies])
+        if self.features.nearest_first:
+            places, lives = np.stack([units["x"], units["y"]], axis=1), units["health"] > 0
+            sides = [own[nearest_first(places[agent], places[own], lives[own])] for own in sides]
+        allies, enemies = sides
+        rows = {"enemies": enemies, "allies": allies[allies != agent], "self": np.array([agent])}
+        targets, moves = np.full(self.features.choices, -1), np.zeros((self.features.choices, 2))
+        aimed_at = allies if mine["healing"] else enemies
+        targets[FIRST_ATTACK : FIRST_ATTACK + len(aimed_at)] = aimed_at
+        moves[FIRST_MOVE:FIRST_ATTACK] = DIRECTIONS
+        choices = 0 if self.features.polar else self.features.choices
+        return Outlook(float(mine["sight"]), rows, targets[:choices], moves[:choices])
 
     def _order(self, rows: Array, chosen: Array, given: Array) -> None:
         orders.from_discrete(rows, chosen, *self._world, self.features, given)

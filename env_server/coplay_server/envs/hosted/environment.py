@@ -195,6 +195,8 @@ class Hosted(Environment[HostedOptions]):
         if row not in self._started:
             raise PreconditionError(f"copy {row} has no episode yet: reset it first")
         (frame,) = self._call("render", np.array([row]))["frame"]
+        if isinstance(frame, str):
+            raise UnsupportedError(f"{self.spec.name} needs another package to draw: {frame}")
         if frame is None:
             raise UnsupportedError(
                 f"{self.spec.name} drew no frame of copy {row}. If its constructor takes a "

@@ -5,15 +5,27 @@ import traceback
 from typing import Any
 
 import numpy as np
+from gymnasium.error import DependencyNotInstalled
 
 from coplay.tensors import Array
 
 MODE = "rgb_array"
 _MAX_NESTING = 8
+_MISSING_PACKAGE = (DependencyNotInstalled, ImportError)
 
 
-def draw(env: Any) -> Array | None:
-    """Returns a frame, or None if it draws only when it was constructed to."""
+def draw(env: Any) -> Array | str | None:
+    """Returns a frame, or None if it draws only when it was constructed to.
+
+    If it needs a package that is not installed, this returns its own words on that.
+    """
+    try:
+        return _draw(env)
+    except _MISSING_PACKAGE as error:
+        return " ".join(str(error).split())
+
+
+def _draw(env: Any) -> Array | None:
     if getattr(env, "render_mode", None) == MODE:
         return _as_frame(env.render())
     with contextlib.ExitStack() as undo:
@@ -27,6 +39,8 @@ def draw(env: Any) -> Array | None:
             layer = getattr(layer, "env", None)
         try:
             return _as_frame(env.unwrapped.render())
+        except _MISSING_PACKAGE:
+            raise
         except Exception:  # It probably lacks what its constructor would have set up.
             traceback.print_exc()
             return None

@@ -169,8 +169,8 @@ class Game:
         self._read_state()
         self._write_state(out)
 
-    def render(self) -> Array | None:
-        """Returns a frame. Whatever random numbers that takes are none of the copy's."""
+    def render(self) -> Array | str | None:
+        """Does as `frames.draw`. Whatever random numbers that takes are none of the copy's."""
         return frames.draw(self._env)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Defines the pursuit game's options, spec and picture, and calls its kernels."""
+"""Defines the pursuit game's options and spec, and calls its kernels."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -12,10 +12,11 @@ from pydantic import Field, model_validator
 from coplay.specs import Agent, Meaning, Part, Spec, TeamLayout, width
 from coplay.steps import Actions
 from coplay.tensors import Array
+from coplay.v1.service_pb2 import Figure, Gesture
 from coplay.validation import Options
 from coplay_server.envs.base import Environment, Outcome, Slot
-from coplay_server.envs.canvas import Canvas, Key
-from coplay_server.envs.pursuit import observations, physics, shaping
+from coplay_server.envs.canvas import nearest_first
+from coplay_server.envs.pursuit import observations, physics, picture, shaping
 
 _MAX_STEPS = 1_000_000
 _MAX_RADIUS = 10.0
@@ -74,8 +75,6 @@ def _bodies_observed(options: PursuitOptions, own: range, opponents: range) -> A
     return np.array(rows, np.uint32)
 
 
-_PREDATOR, _PREY = (214, 69, 65), (46, 150, 96)
-_CAUGHT, _OBSTACLE = (236, 186, 62), (92, 97, 108)
 _COLUMNS = {
     "self": [["vx", "vy", "x", "y"]],
     "obstacles": [["dx", "dy"]],
@@ -253,24 +252,31 @@ class Pursuit(Environment[PursuitOptions]):
         observations.state(rows, self._bodies, self.memory["present"], self._counts, out)
 
     def render(self, row: int, size: int) -> Image:
-        """Draws red predators in their capture radius, and green prey that are gold once caught."""
-        predators, prey = self._counts
-        places, present = self.memory["bodies"][row, :, :2], self.memory["present"][row]
-        canvas = Canvas(size, reach=max(1.35, 1.1 * float(np.abs(places).max()) + 0.2))
-        for x, y in places[:predators]:
-            canvas.disc(x, y, self.memory["capture_radius"][row], (*_PREDATOR, 45))
-        for body in reversed(range(len(places))):
-            (x, y), radius = places[body], self._radius[body]
-            if body >= predators + prey:
-                canvas.disc(x, y, radius, _OBSTACLE)
-                continue
-            is_predator = body < predators
-            canvas.disc(
-                x, y, radius, _PREDATOR if is_predator else _PREY if present[body] else _CAUGHT
-            )
-            canvas.letter(x, y, 1.4 * radius, str(body if is_predator else body - predators))
-        caught = prey - int(present[predators : predators + prey].sum())
-        canvas.caption(f"step {self.memory['steps'][row]}, caught {caught} of {prey}")
-        meanings = {"predator": _PREDATOR, "prey": _PREY, "caught": _CAUGHT, "obstacle": _OBSTACLE}
-        canvas.legend([Key(*entry) for entry in meanings.items()])
-        return canvas.finish()
+        return picture.draw(self._scene(row), int(self.memory["steps"][row]), size)
+
+    def figures(self, row: int) -> list[Figure]:
+        scene = self._scene(row)
+        figures = picture.figures(scene)
+        listings = [*self._listed, *self._listed_for_prey]
+        for body, agent in enumerate(self.spec.agents):
+            listed = listings[body]
+            layout = self.spec.team_layouts.get(agent.team) or self.spec
+            figures[body].rows["self"].indices.append(body)
+            for part in layout.observation_parts[1:]:
+                shown, listed = listed[: part.entities], listed[part.entities :]
+                if self.options.order == "nearest":
+                    shown = shown[
+                        nearest_first(scene.places[body], scene.places[shown], scene.present[shown])
+                    ]
+                figures[body].rows[part.name].indices.extend(shown.tolist())
+            figures[body].numbers.extend([Gesture(dx=1), Gesture(dy=-1)])
+        return figures
+
+    def _scene(self, row: int) -> picture.Scene:
+        return picture.Scene(
+            *self._counts,
+            places=self.memory["bodies"][row, :, :2],
+            radii=self._radius,
+            present=self.memory["present"][row] > 0,
+            capture_radius=self.memory["capture_radius"][row],
+        )

@@ -16,7 +16,7 @@ from coplay_server.envs.battle.entities.sighting import Scenario
 from coplay_server.envs.battle.entities.tables import MATCHUPS
 from coplay_server.envs.battle.options import MAX_STEPS, BattleOptions
 from coplay_server.envs.battle.rules.records import as_records, field_count
-from coplay_server.envs.battle.side import Side
+from coplay_server.envs.battle.side import Outlook, Side
 
 _SCRATCH_NUMBERS = 1 << 20
 """SMAC's observations are made for so few copies at a time that they have about this many."""
@@ -104,8 +104,38 @@ class EntitySide(Side):
         given = *self._world, MATCHUPS, allies, steps, self._options.max_steps
         state.describe(rows, *given, fighters, as_records(totals, entities.TOTALS))
 
+    def outlooks(self, row: int) -> list[Outlook]:
+        observations = self._scratch[:1]
+        super().observe(np.array([row]), observations)
+        seen = split(observations[0], shapes.smac_observation_parts(self._options))
+        outlooks = []
+        for agent, in_smac in enumerate(super().outlooks(row)):
+            foes, friends = (
+                in_smac.rows[part][_in_sight_nearest_first(seen[part][agent])]
+                for part in ("enemies", "allies")
+            )
+            heals = self._stats[self.types[row, agent]]["healing"]
+            targets, others = (friends, foes) if heals else (foes, friends)
+            rows = {
+                "targets": targets[: entities.TARGETS],
+                "others": others[: entities.OTHERS],
+                "self": in_smac.rows["self"],
+            }
+            meant = self._meant[row, agent].clip(0)  # An illegal action then shows as a no-op.
+            outlooks.append(
+                Outlook(in_smac.sight, rows, in_smac.targets[meant], in_smac.moves[meant])
+            )
+        return outlooks
+
     def _order(self, rows: Array, chosen: Array, given: Array) -> None:
         # A dead agent may have been given a stop, which `illegal_actions` allows.
         actions = np.take_along_axis(self._meant, chosen[..., None], 2)[..., 0].clip(0)
         past.remember(rows, actions, self.types, self._stats, self._recent, self._reckoning)
         super()._order(rows, actions, given)
+
+
+def _in_sight_nearest_first(rows: Array) -> Array:
+    """Returns the places of the units that these rows of SMAC's observation show."""
+    distances, health = rows[:, 1], rows[:, 4]
+    order = np.argsort(distances, kind="stable")
+    return np.asarray(order[health[order] > 0])
