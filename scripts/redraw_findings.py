@@ -128,21 +128,72 @@ def runs(study: str) -> str:
     return f"{len({run.path for result in arms for run in result.finished}):,}"
 
 
-def tasks(study: str, metric: str) -> str:
-    """Returns the table of tasks by methods for a metric, or that of their "steps"."""
-    tables = task_table.task_tables(task_table.tasks_among(_study(study).analyses))
-    sheets = {table.metric: task_table.result_sheet(table) for table in tables}
-    sheets["steps"] = task_table.steps_sheet(tables[0])
-    return f"\n\n{markdown(sheets[metric])}\n"
-
-
-def _rows(path: str) -> list[dict[str, str]]:
+def _rows(path: str, conditions: Sequence[str] = ()) -> list[dict[str, str]]:
+    wanted = dict(condition.split("=", 1) for condition in conditions)
     with (ROOT / "docs" / path).open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+        rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items()]
+    if not rows:
+        raise KeyError(f"row of {path} with {' '.join(conditions)}")
+    return rows
 
 
-def sheet(path: str, caption: str, *names: str) -> str:
-    """Returns some columns of a CSV file under docs/ as a table, with fractions to two places."""
+def baselines(study: str, path: str) -> str:
+    """Returns a study's win rates by map, beside the shipped policy's from a CSV file under docs/.
+
+    The scripted teams share one column, which has the best of them on each map.
+    """
+
+    def shown(cell: task_table.Cell | None) -> str:
+        if cell is None:
+            return formatting.ABSENT
+        value, low, high = cell.mean
+        return f"{value:.2f} [{low:.2f}, {high:.2f}]" if cell.seeds else f"{value:.2f}"
+
+    (table,) = task_table.task_tables(_study(study).analyses)
+    shipped = {row["scenario"]: float(row["won"]) for row in _rows(path)}
+    scripts = [name for name in table.references if name not in (*table.sources, "random")]
+    others = ["random", *table.sources]
+    rows = [
+        [
+            task,
+            *(shown(cells.get(name)) for name in table.methods),
+            f"{shipped[task]:.2f}",
+            f"{max(cells[name].mean.value for name in scripts):.2f}",
+            *(shown(cells.get(name)) for name in others),
+        ]
+        for task, cells in table.rows.items()
+    ]
+    headings = [(name, "") for name in ("Map", *table.methods, "shipped", "best script", *others)]
+    return f"\n\n{markdown(Sheet('Win rates.', headings, rows))}\n"
+
+
+def overall(study: str, arm: str) -> str:
+    """Returns an arm's mean over all the comparisons that have it, with its interval over seeds."""
+    finals = [
+        result.finals(analysis.metrics[0])
+        for analysis in _study(study).analyses
+        for result in analysis.results
+        if result.name == arm
+    ]
+    if not finals:
+        raise KeyError(arm)
+    return formatting.interval(statistics.mean(np.mean(finals, axis=0)))
+
+
+def cost(study: str, comparison: str, arm: str) -> str:
+    """Returns the median seconds until an arm stays at the threshold, with their interval."""
+    analysis = _analysis(study, comparison)
+    result = {each.name: each for each in analysis.with_curves}[arm]
+    seconds = analysis.cost_to_threshold(result, "seconds").round()
+    return formatting.interval(statistics.median(seconds))
+
+
+def sheet(path: str, caption: str, *words: str) -> str:
+    """Returns some columns of a CSV file under docs/ as a table, with fractions to two places.
+
+    Each word is a column's name, or else a KEY=VALUE that the rows must have.
+    """
+    names = [word for word in words if "=" not in word]
 
     def shown(cell: str) -> str:
         if cell.isdecimal():
@@ -150,16 +201,14 @@ def sheet(path: str, caption: str, *names: str) -> str:
         return f"{float(cell):.2f}" if re.fullmatch(r"\d+\.\d+", cell) else cell
 
     headings = [(name.replace("_", " ").capitalize(), "") for name in names]
-    rows = [[shown(row[name]) for name in names] for row in _rows(path)]
+    rows = [
+        [shown(row[name]) for name in names] for row in _rows(path, [w for w in words if "=" in w])
+    ]
     return f"\n\n{markdown(Sheet(caption, headings, rows))}\n"
 
 
 def _column(path: str, name: str, conditions: Sequence[str]) -> Array:
-    wanted = dict(condition.split("=", 1) for condition in conditions)
-    rows = [row for row in _rows(path) if wanted.items() <= row.items()]
-    if not rows:
-        raise KeyError(f"row of {path} with {' '.join(conditions)}")
-    return np.array([float(row[name]) for row in rows])
+    return np.array([float(row[name]) for row in _rows(path, conditions)])
 
 
 def column(path: str, name: str, *conditions: str) -> str:
@@ -179,7 +228,9 @@ QUERIES: list[Callable[..., str]] = [
     reach,
     crossing,
     runs,
-    tasks,
+    baselines,
+    overall,
+    cost,
     column,
     sheet,
     interval,
