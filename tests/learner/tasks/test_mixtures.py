@@ -76,7 +76,9 @@ def test_eval_repeats_the_summary_and_any_one_task(run, command, server):
         return json.loads(command("eval", run[0].path, "--server", server.address, *flags)[1])
 
     summary = run[0].summary()
-    assert evaluate() == {"task": summary["task"], "episodes": 32, "lost": 0, **summary["eval"]}
+    result = evaluate()
+    assert result.pop("agent_returns")["four/predator_3"] == pytest.approx(result["four/return"])
+    assert result == {"task": summary["task"], "episodes": 32, "lost": 0, **summary["eval"]}
     alone = evaluate("--set=env.options.prey=flee")
     assert alone["task"]["options"]["prey"] == "flee"
     assert alone["length"] == summary["eval"][f"{FLEEING}/length"]

@@ -55,7 +55,9 @@ def test_eval_repeats_the_summary_and_plays_other_opponents(runs, evaluate):
     summary = RunFolder(runs / "self").summary()["eval"]
     assert next(iter(summary)) == "won/allies/vs-random"
     task = RunFolder(runs / "self").summary()["task"]
-    assert evaluate(runs / "self") == {"task": task, "episodes": 4, "lost": 0, **summary}
+    result = evaluate(runs / "self")
+    assert result.pop("agent_returns")
+    assert result == {"task": task, "episodes": 4, "lost": 0, **summary}
     against_focus = evaluate(runs / "self", "--set=teams.enemies.player=focus")
     assert against_focus["return/enemies"] > against_focus["return/allies"]
     scripted = evaluate(runs / "self", "--set=env.options.opponent=scripted")

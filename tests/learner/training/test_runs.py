@@ -86,6 +86,8 @@ def test_a_finished_run_without_checkpoints_is_not_trained_over(run, remote, tmp
 def test_eval_repeats_the_summary_and_draws(run, remote, tmp_path):
     result = json.loads(remote("eval", run, "--gif", "pictures/play.gif")[1])
     summary = RunFolder(run).summary()
+    returns = result.pop("agent_returns")
+    assert sum(returns.values()) / len(returns) == pytest.approx(result["return"])
     assert result == {"task": summary["task"], "episodes": 32, "lost": 0, **summary["eval"]}
     assert Image.open(tmp_path / "pictures/play.gif").n_frames > 50
     easy = json.loads(remote("eval", run, "--episodes=7", "--set=env.options.capture_radius=9")[1])
