@@ -62,7 +62,8 @@ def environment_differences(analysis: Analysis) -> list[str]:
         if task.code_digest:
             digests.setdefault(task.env, set()).add(task.code_digest)
     edited = [f"the code of {name} differs" for name, found in digests.items() if len(found) > 1]
-    found = _differences([_described(run.tasks) for run in runs]) + edited
+    added = _added_options(analysis)
+    found = _differences([_described(run.tasks, added) for run in runs]) + edited
     return found + _player_differences(analysis, is_one_game=not found)
 
 
@@ -105,10 +106,30 @@ def _players(run: RunResult, config: RunConfig) -> dict[str, str]:
     return described
 
 
-def _described(tasks: Sequence[TaskRecord]) -> dict[str, Any]:
+def _added_options(analysis: Analysis) -> set[str]:
+    """Returns the options that only later releases have, and that no run changed.
+
+    Within one version of an environment, a new option's default leaves the game as it was.
+    """
+    known: dict[str, list[set[str]]] = {}
+    changed: set[str] = set()
+    for result in analysis.measured:
+        config = result.arm.config
+        changed.update(config.env.options, *(task.env.get("options", ()) for task in config.tasks))
+        for task in (task for run in result.finished for task in run.tasks):
+            known.setdefault(task.env, []).append(set(task.options))
+    in_some = (set.union(*names) - set.intersection(*names) for names in known.values())
+    return set().union(*in_some) - changed
+
+
+def _described(tasks: Sequence[TaskRecord], left_out: set[str]) -> dict[str, Any]:
     """Returns a run's training tasks as a table, in which those of a mixture have their names."""
     tables = {
-        task.name: {"name": task.env, "version": task.version, "options": task.options}
+        task.name: {
+            "name": task.env,
+            "version": task.version,
+            "options": {key: task.options[key] for key in task.options if key not in left_out},
+        }
         for task in tasks
         if task.share
     }

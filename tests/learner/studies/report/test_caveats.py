@@ -87,6 +87,13 @@ def test_every_output_has_every_caveat(report, tmp_path):
     assert identical == [("base", "unused")]
 
 
+def test_an_option_that_a_later_release_added_differs_only_if_it_is_set(report, client, tmp_path):
+    rewrite(tmp_path / "base/seed-0/summary.json", lambda it: it["task"]["options"].pop("observe"))
+    assert "different environments" not in report("base")["terminal"]
+    train(client, tmp_path / "pot", "public-goods-grouped", SMALL | {"env.options.observe": "pot"})
+    assert "options.observe is unset or all or pot" in report("base", "pot")["page"]
+
+
 def test_a_sound_report_has_no_caveat(report):
     outputs = report("base")
     assert "warning" not in outputs["terminal"]
