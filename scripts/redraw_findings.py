@@ -221,6 +221,11 @@ def interval(path: str, name: str, *conditions: str) -> str:
     return formatting.interval(statistics.mean(_column(path, name, conditions)))
 
 
+def rate(path: str, name: str, *conditions: str) -> str:
+    """Does the same as `interval` for a column that can only be from 0 to 1."""
+    return formatting.interval(statistics.mean(_column(path, name, conditions), is_rate=True))
+
+
 QUERIES: list[Callable[..., str]] = [
     mean,
     value,
@@ -234,6 +239,7 @@ QUERIES: list[Callable[..., str]] = [
     column,
     sheet,
     interval,
+    rate,
     deviation,
     short,
     at,
