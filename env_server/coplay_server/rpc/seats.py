@@ -13,7 +13,7 @@ from coplay.steps import Step
 from coplay.v1 import seats_pb2
 from coplay.v1 import service_pb2 as pb
 from coplay_server.envs.base import Entry
-from coplay_server.rpc.service import Restart, Service, apply_restart, describe, with_step
+from coplay_server.rpc.service import Restart, Service, apply_restart, describe, encode_reply
 from coplay_server.simulation.catalog import Blueprint
 from coplay_server.simulation.limits import Limits, step_bytes
 from coplay_server.simulation.owners import Owner, digest
@@ -44,7 +44,7 @@ class WaitingCall(NamedTuple):
         with table.session.lock:
             outcome = table.collect(seat, self.call, _HOLD_SECONDS if hold else 0.0)
         if isinstance(outcome, Answer):
-            return _encode(self.call.request, outcome)
+            return encode_reply(self.call.request, *outcome)
         waiting = seats_pb2.Waiting(seats=outcome, retry_seconds=0.0 if hold else _RETRY_SECONDS)
         if isinstance(self.call.request, pb.ResetRequest):
             return pb.ResetResponse(waiting=waiting).SerializeToString()
@@ -203,7 +203,7 @@ class SeatedService:
             fields = self._fields(request, table)
             apply = partial(apply_restart, request, table.session.simulator, fields)
             answer = table.restart(request, fields, apply)
-        return _encode(request, answer)
+        return encode_reply(request, *answer)
 
     def _submit(
         self, place: _Place, request: pb.StepRequest | pb.ResetRequest, owner: Owner
@@ -218,7 +218,7 @@ class SeatedService:
                         )
             call = table.submit(seat, request, self._fields(request, table))
         if isinstance(call.outcome, Answer):
-            return _encode(request, call.outcome)
+            return encode_reply(request, *call.outcome)
         return WaitingCall(place, call)
 
     @contextlib.contextmanager
@@ -334,14 +334,3 @@ def _no_seat() -> NotFoundError:
         "no seat has this ticket: it is mistyped, its game has been closed, or its host has yet "
         "to create the game on this server"
     )
-
-
-def _encode(request: Request, answer: Answer) -> bytes:
-    reply: pb.StepResponse | pb.ResetResponse | pb.RestoreResponse
-    if isinstance(request, pb.StepRequest):
-        reply = pb.StepResponse(sequence=request.sequence, turn=answer.turn)
-    elif isinstance(request, pb.ResetRequest):
-        reply = pb.ResetResponse(turn=answer.turn)
-    else:
-        reply = pb.RestoreResponse(turn=answer.turn)
-    return with_step(reply, answer.step, request.view)

@@ -28,12 +28,14 @@ from coplay.steps import Step
 from coplay.tensors import Array
 from coplay.transport.settings import MAX_PADDING_BYTES
 from coplay.v1 import service_pb2 as pb
+from coplay.v1.seats_pb2 import Turn
 from coplay_server.envs.base import Entry
 from coplay_server.rpc.metrics import Metrics
 from coplay_server.simulation.catalog import Blueprint, draft
 from coplay_server.simulation.limits import Limits, step_bytes
 from coplay_server.simulation.owners import Owner
 from coplay_server.simulation.room import Room
+from coplay_server.simulation.seats import Request
 from coplay_server.simulation.session import Session
 from coplay_server.simulation.sessions import Sessions
 from coplay_server.simulation.simulator import Simulator
@@ -59,13 +61,11 @@ class Service:
         found = []
         for name in sorted(self._catalog):
             try:
-                found.append(specs.pack(draft(self._catalog, name, {}).spec))
+                found.append(draft(self._catalog, name, {}).spec)
             except CoplayError as error:
                 reason = f"it cannot be made without options: {str(error).splitlines()[-1]}"
-                found.append(
-                    specs.pack(Spec(agents=(), state_size=0, name=name, unavailable=reason))
-                )
-        return pb.ListEnvironmentsResponse(environments=found)
+                found.append(Spec(agents=(), state_size=0, name=name, unavailable=reason))
+        return pb.ListEnvironmentsResponse(environments=map(specs.pack, found))
 
     def describe_environment(
         self, request: pb.DescribeEnvironmentRequest
@@ -109,8 +109,16 @@ class Service:
         self.sessions.close(self.sessions.get(owner, request.simulator_id), "finished")
         return pb.CloseSimulatorResponse()
 
-    def reset(self, request: pb.ResetRequest, owner: Owner) -> bytes:
-        return self._restart(request, owner, pb.ResetResponse())
+    def reset(self, request: Restart, owner: Owner) -> bytes:
+        def apply() -> bytes:
+            simulator = session.simulator
+            step, _ = apply_restart(request, simulator, self.fields(request.view, simulator))
+            return encode_reply(request, step)
+
+        with self.use(owner, request.simulator_id) as session:
+            return session.once(request, apply)
+
+    restore = reset  # `apply_restart` tells their requests apart.
 
     def step(self, request: pb.StepRequest, owner: Owner) -> bytes:
         def apply() -> bytes:
@@ -119,7 +127,7 @@ class Service:
             fields = self.fields(request.view, simulator)
             step = simulator.play(simulator.check(request), fields)
             self.metrics.count_step(session, copies, step)
-            return with_step(pb.StepResponse(sequence=request.sequence), step, request.view)
+            return encode_reply(request, step)
 
         with self.use(owner, request.simulator_id) as session:
             if request.check_only:
@@ -141,17 +149,13 @@ class Service:
             session.simulator.snapshot(reply.snapshot)
             return reply
 
-    def restore(self, request: pb.RestoreRequest, owner: Owner) -> bytes:
-        return self._restart(request, owner, pb.RestoreResponse())
-
     def render(self, request: pb.RenderRequest, owner: Owner) -> pb.RenderResponse:
         size = request.size if request.HasField("size") else 400
         self.limits.check("max_message_bytes", 3 * min(size, 2048) ** 2, "the bytes of the image")
         with self.use(owner, request.simulator_id) as session:
-            reply = pb.RenderResponse()
-            tensors.pack(session.simulator.render(request.copy, size), reply.image)
-            if request.figures:
-                reply.figures.extend(session.simulator.figures(request.copy))
+            image, figures = session.simulator.render(request.copy, size, request.figures)
+            reply = pb.RenderResponse(figures=figures)
+            tensors.pack(image, reply.image)
             return reply
 
     def replay(self, request: pb.ReplayRequest, owner: Owner) -> pb.ReplayResponse:
@@ -219,17 +223,6 @@ class Service:
             self.limits.check("max_message_bytes", size, "the bytes of a step as values")
         return fields
 
-    def _restart(
-        self, request: Restart, owner: Owner, reply: pb.ResetResponse | pb.RestoreResponse
-    ) -> bytes:
-        def apply() -> bytes:
-            simulator = session.simulator
-            step, _ = apply_restart(request, simulator, self.fields(request.view, simulator))
-            return with_step(reply, step, request.view)
-
-        with self.use(owner, request.simulator_id) as session:
-            return session.once(request, apply)
-
 
 def apply_restart(
     request: Restart, simulator: Simulator, fields: frozenset[int]
@@ -246,12 +239,17 @@ def apply_restart(
     return step, np.ones_like(step.lost) if mask is None else mask.astype(bool)
 
 
-def with_step(
-    reply: pb.ResetResponse | pb.StepResponse | pb.RestoreResponse, step: Step, view: pb.View
-) -> bytes:
-    """Returns a serialised reply, with a step added to it."""
-    pieces = timestep.encode(step, as_values=view.as_values)
-    if view.compressed:
+def encode_reply(request: Request, step: Step, turn: Turn | None = None) -> bytes:
+    """Returns the serialised reply to a step, reset or restore. Only a seat's has a `turn`."""
+    reply: pb.StepResponse | pb.ResetResponse | pb.RestoreResponse
+    if isinstance(request, pb.StepRequest):
+        reply = pb.StepResponse(sequence=request.sequence, turn=turn)
+    elif isinstance(request, pb.ResetRequest):
+        reply = pb.ResetResponse(turn=turn)
+    else:
+        reply = pb.RestoreResponse(turn=turn)
+    pieces = timestep.encode(step, as_values=request.view.as_values)
+    if request.view.compressed:
         pieces = compression.compress(pieces)
     return b"".join([reply.SerializeToString(), *wire.nest(reply.STEP_FIELD_NUMBER, pieces)])
 

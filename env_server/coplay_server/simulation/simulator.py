@@ -187,8 +187,8 @@ class Simulator:
         self._env.load()
         return self.show(fields)
 
-    def render(self, copy: int, size: int) -> Array:
-        """Draws one copy as an RGB image."""
+    def render(self, copy: int, size: int, figures: bool) -> tuple[Array, list[service_pb2.Figure]]:
+        """Draws one copy as an RGB image. With `figures`, it also lists what is where in it."""
         self._require("renders")
         self._check_copy(copy)
         own_size = size == 0 and self._env.has_own_frame_size
@@ -196,12 +196,8 @@ class Simulator:
             raise InvalidArgumentError(
                 f"size is {size}, but should be {_IMAGE_SIZES[0]} to {_IMAGE_SIZES[-1]}"
             )
-        return np.asarray(self._env.render(copy, size))
-
-    def figures(self, copy: int) -> list[service_pb2.Figure]:
-        """Says what is where in that image."""
-        self._check_copy(copy)
-        return self._env.figures(copy)
+        image = np.asarray(self._env.render(copy, size))
+        return image, self._env.figures(copy) if figures else []
 
     def replay(self, copy: int) -> bytes:
         """Returns the game's own recording of one copy."""
