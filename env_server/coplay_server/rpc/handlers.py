@@ -66,9 +66,9 @@ class Handlers:
             with self._threads.held(visit.owner, "stream"), self._gate.watching(visit):
                 for data in requests:
                     self._gate.check(visit)
-                    with self._pacer.turn(visit.owner.user):
+                    with self._pacer.turn(visit.owner.user) as call:
                         reply = self._step(data, visit, latency)
-                        self._pacer.charge_bytes(visit.owner.user, len(data) + len(reply))
+                        call.message_bytes = len(data) + len(reply)
                         yield reply
         except CoplayError as error:
             _abort(context, self._status(error, "StepStream", visit))

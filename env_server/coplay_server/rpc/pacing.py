@@ -48,6 +48,13 @@ class _User:
         return self.load * math.exp((self.ended_at - now) / _LOAD_SECONDS)
 
 
+@dataclass(slots=True)
+class Call:
+    """The caller of `Pacer.turn` fills this in. gRPC's own threads spend time on these bytes."""
+
+    message_bytes: int = 0
+
+
 class Pacer:
     """Keeps each user's load, and the time before which their next call may not start."""
 
@@ -56,14 +63,14 @@ class Pacer:
         self._users: dict[str, _User] = {}
 
     @contextlib.contextmanager
-    def turn(self, name: str, *, may_wait: bool = True) -> Iterator[None]:
+    def turn(self, name: str, *, may_wait: bool = True) -> Iterator[Call]:
         """Waits until the user may make a call, and then charges them for it."""
         if name not in self._users:
             with self._lock:
                 self._users = {name: _User()} | self._users
-        user = self._users[name]
+        user, call = self._users[name], Call()
         if not may_wait or len(self._users) == 1:
-            yield
+            yield call
             return
         free_at = user.free_at
         while (now := time.monotonic()) < free_at and self._share(user, now) < 1:
@@ -73,22 +80,18 @@ class Pacer:
             user.running += 1
         started = time.thread_time()
         try:
-            yield
+            yield call
         finally:
-            self._charge(user, max(time.thread_time() - started, 0) + _CALL_SECONDS)
+            self._charge(user, call, max(time.thread_time() - started, 0) + _CALL_SECONDS)
 
-    def charge_bytes(self, name: str, count: int) -> None:
-        """Adds to a user's load, during their turn, what gRPC's threads spend on these bytes."""
-        with self._lock:
-            self._users[name].load += count * _BYTE_SECONDS
-
-    def _charge(self, user: _User, processor_seconds: float) -> None:
+    def _charge(self, user: _User, call: Call, processor_seconds: float) -> None:
         with self._lock:
             now = time.monotonic()
             # Calls that run side by side keep the server busy only once.
             busy = min(now - user.busy_since + _CALL_SECONDS, _CROWDING * processor_seconds)
             user.running -= 1
             user.busy_since = min(user.busy_since + busy, now)
+            user.load += call.message_bytes * _BYTE_SECONDS
             user.load, user.ended_at = user.load_at(now) + processor_seconds, now
             began = max(user.free_at, now - busy - _CREDIT_SECONDS)
             share = self._share(user, now)

@@ -113,11 +113,11 @@ def call(clock):
     def call(user, seconds, size=0):
         """Returns how long the call has waited."""
         asked = clock.now
-        with pacer.turn(user):
+        with pacer.turn(user) as charged:
             waited = clock.now - asked
             clock.now += seconds
             clock.worked += seconds
-            pacer.charge_bytes(user, size)
+            charged.message_bytes = size
         return waited
 
     return call
