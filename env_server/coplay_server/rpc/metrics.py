@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +31,16 @@ class Metrics:
     """Holds the counters, gauges and histograms that docs/server.md lists."""
 
     def __init__(self, sessions: Sessions, environments: Iterable[str]) -> None:
-        self.registry = registry = new_registry()
-        steps = Counter(
+        self.registry = new_registry()
+        counter = partial(Counter, registry=self.registry)
+        gauge = partial(Gauge, registry=self.registry)
+        steps = counter(
             "coplay_server_env_steps",
             "Steps played, each of one copy and all its agents.",
             ["environment"],
-            registry=registry,
         )
-        episodes = Counter(
-            "coplay_server_episodes",
-            "Episodes that are over, by how.",
-            ["environment", "ending"],
-            registry=registry,
+        episodes = counter(
+            "coplay_server_episodes", "Episodes that are over, by how.", ["environment", "ending"]
         )
         self._counters = {
             name: (steps.labels(name), [episodes.labels(name, ending) for ending in _ENDINGS])
@@ -52,46 +51,32 @@ class Metrics:
             "Time to handle a call, or one message of a stream.",
             ["method"],
             buckets=_LATENCY_BUCKETS,
-            registry=registry,
+            registry=self.registry,
         )
-        self.errors = Counter(
-            "coplay_server_errors", "Calls that failed, by gRPC code.", ["code"], registry=registry
-        )
+        self.errors = counter("coplay_server_errors", "Calls that failed, by gRPC code.", ["code"])
         for kind in CoplayError.__subclasses__():  # A series that starts at 1 shows no increase.
             self.errors.labels(kind.code)
-        self.expired = Counter(
-            "coplay_server_expired_simulators",
-            "Simulators freed because their lease ran out.",
-            registry=registry,
+        self.expired = counter(
+            "coplay_server_expired_simulators", "Simulators freed because their lease ran out."
         )
-        self.default_actions = Counter(
+        self.default_actions = counter(
             "coplay_server_default_actions",
             "Times that a step was played with default actions for a seat that was late.",
-            registry=registry,
         )
-        Gauge("coplay_server_simulators", "Live simulators.", registry=registry).set_function(
-            lambda: len(sessions.all())
-        )
-        Gauge(
+        simulators = gauge("coplay_server_simulators", "Live simulators.")
+        simulators.set_function(lambda: len(sessions.all()))
+        gauge(
             "coplay_server_simulator_memory_bytes",
             "The memory of the live simulators and their hosted workers, as the limit counts it.",
-            registry=registry,
         ).set_function(sessions.memory)
         self._sessions = sessions
         self._lock = threading.Lock()
         self._users: dict[str, _UserSeries] = {}
-        self._user_steps = Counter(
-            "coplay_server_user_steps", "Steps played for a user.", ["user"], registry=registry
-        )
-        self._user_errors = Counter(
-            "coplay_server_user_errors", "A user's calls that failed.", ["user"], registry=registry
-        )
-        self._user_simulators = Gauge(
-            "coplay_server_user_simulators", "A user's simulators.", ["user"], registry=registry
-        )
-        self._user_memory = Gauge(
-            "coplay_server_user_memory_bytes", "Their memory.", ["user"], registry=registry
-        )
+        counter, gauge = partial(counter, labelnames=["user"]), partial(gauge, labelnames=["user"])
+        self._user_steps = counter("coplay_server_user_steps", "Steps played for a user.")
+        self._user_errors = counter("coplay_server_user_errors", "A user's calls that failed.")
+        self._user_simulators = gauge("coplay_server_user_simulators", "A user's simulators.")
+        self._user_memory = gauge("coplay_server_user_memory_bytes", "A user's simulators' memory.")
 
     def of_user(self, user: str) -> _UserSeries:
         """Returns a user's series, and starts them at 0 if they are new."""
