@@ -21,10 +21,11 @@ _MAX_UINT32 = 2**32 - 1
 _USUAL_METRICS_PORT = 9464
 
 
-def _limit(name: str, low: int, high: int, meaning: str, default: int) -> Any:
-    """Returns the flag of a limit. Its variable also reaches a private server."""
-    text = f"{meaning} By default, {default:,}."
-    return typer.Option(min=low, max=high, envvar=f"COPLAY_{name}", help=text)
+def _limit(name: str, low: int, high: int, meaning: str) -> Any:
+    """Returns the flag of a limit. Its environment variable also reaches a private server."""
+    default = getattr(_DEFAULTS, name.replace("_mib", "_bytes"))
+    text = f"{meaning} By default, {default // MIB if name.endswith('_mib') else default:,}."
+    return typer.Option(min=low, max=high, envvar=f"COPLAY_{name.upper()}", help=text)
 
 
 def serve(
@@ -35,11 +36,11 @@ def serve(
         typer.Option(
             min=0,
             max=65535,
-            help=f"For Prometheus. By default {_USUAL_METRICS_PORT}, or a free port if that is "
-            "taken. 0 takes a free port.",
+            help=f"The port for Prometheus. By default {_USUAL_METRICS_PORT}, or a free port if "
+            "that is taken. 0 takes a free port.",
         ),
     ] = None,
-    metrics_host: Annotated[str, typer.Option(help="Where that port listens.")] = "127.0.0.1",
+    metrics_host: Annotated[str, typer.Option(help="The address for the metrics.")] = "127.0.0.1",
     pettingzoo: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=MODULE", help="Also host a PettingZoo game. May be repeated."),
@@ -64,34 +65,27 @@ def serve(
     ] = False,
     max_simulators: Annotated[
         int | None,
-        _limit("MAX_SIMULATORS", 1, 10_000, "Of all users together.", _DEFAULTS.max_simulators),
+        _limit("max_simulators", 1, 10_000, "The most simulators, and open streams, of all users."),
     ] = None,
     max_copies: Annotated[
-        int | None, _limit("MAX_COPIES", 1, _MAX_UINT32, "In one simulator.", _DEFAULTS.max_copies)
+        int | None, _limit("max_copies", 1, _MAX_UINT32, "The most copies in one simulator.")
     ] = None,
     max_agents: Annotated[
-        int | None, _limit("MAX_AGENTS", 1, _MAX_UINT32, "In one copy.", _DEFAULTS.max_agents)
+        int | None, _limit("max_agents", 1, _MAX_UINT32, "The most agents in one copy.")
     ] = None,
     max_memory_mib: Annotated[
-        int | None,
-        _limit(
-            "MAX_MEMORY_MIB",
-            1,
-            _MAX_UINT32,
-            "Of all simulators.",
-            _DEFAULTS.max_memory_bytes // MIB,
-        ),
+        int | None, _limit("max_memory_mib", 1, _MAX_UINT32, "The memory for all simulators.")
     ] = None,
     max_message_mib: Annotated[
-        int | None,
-        _limit("MAX_MESSAGE_MIB", 1, 2047, "Of one message.", _DEFAULTS.max_message_bytes // MIB),
+        int | None, _limit("max_message_mib", 1, 2047, "The largest step, snapshot or picture.")
     ] = None,
     max_processes: Annotated[
         int | None,
-        _limit("MAX_PROCESSES", 0, 10_000, "Games and workers in all.", _DEFAULTS.max_processes),
+        _limit("max_processes", 0, 10_000, "The most worker processes and StarCraft II games."),
     ] = None,
     client_share: Annotated[
-        float, typer.Option(help="The most of the shared limits that one user may hold.")
+        float,
+        typer.Option(help="One user's share of the simulators, streams, memory and processes."),
     ] = _DEFAULTS.client_share,
     lease_seconds: Annotated[
         float, typer.Option(help="How long a simulator outlives a silent client.")
@@ -132,13 +126,7 @@ def serve(
         **{name: value for name, value in given.items() if value is not None},
     )
     server.run(
-        catalog(
-            pettingzoo or [],
-            gymnasium or [],
-            hosted_seconds,
-            trusted=private,
-            programs=program or [],
-        ),
+        catalog(pettingzoo or [], gymnasium or [], program or [], hosted_seconds, trusted=private),
         limits,
         host=host,
         port=port,

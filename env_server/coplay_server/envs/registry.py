@@ -14,7 +14,7 @@ from coplay_server.envs.battle.simulated import SimulatedBattle
 from coplay_server.envs.hosted.code import Kind, Source
 from coplay_server.envs.hosted.environment import host
 from coplay_server.envs.public_goods import PublicGoods
-from coplay_server.envs.pursuit import Pursuit
+from coplay_server.envs.pursuit.environment import Pursuit
 from coplay_server.envs.sc2.environment import RealBattle
 
 ENVIRONMENTS = {
@@ -40,10 +40,10 @@ ENVIRONMENTS = {
 def catalog(
     pettingzoo: Iterable[str],
     gymnasium: Iterable[str],
+    programs: Iterable[str],
     seconds: float,
     *,
     trusted: bool,
-    programs: Iterable[str] = (),
 ) -> dict[str, Entry]:
     """Returns the built-in environments, the plug-ins, and each NAME=SOURCE to host."""
     found = dict(ENVIRONMENTS)

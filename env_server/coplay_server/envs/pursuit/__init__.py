@@ -1,5 +1,1 @@
 """Predators chase prey under the physics of mpe2's simple_tag. See docs/environments.md."""
-
-from coplay_server.envs.pursuit.environment import Pursuit
-
-__all__ = ["Pursuit"]
