@@ -23,6 +23,8 @@ def features_of(options: BattleOptions) -> Features:
     has_healers = any(TYPES[name].healing for name in teams.possible_types(0))
     return Features(
         allies=allies,
+        enemies=enemies,
+        max_steps=options.max_steps,
         choices=FIRST_ATTACK + (max(allies, enemies) if has_healers else enemies),
         ally_shields=teams.has_shields(0),
         enemy_shields=teams.has_shields(1),
@@ -90,13 +92,13 @@ def _vitals(features: Features) -> tuple[int, int]:
 def smac_observation_parts(options: BattleOptions) -> tuple[Part, ...]:
     """Returns the parts of what `rules.observations.observe` writes."""
     features = features_of(options)
-    (allies, enemies), (ally, enemy) = options.teams.sizes, _vitals(features)
+    ally, enemy = _vitals(features)
     own = ally + (3 if features.shared else 0) + (2 if features.own_position else 0)
     return (
         *([Part("summary", 2, 4)] if features.shared else []),
         Part("moves", 1, 4),
-        Part("enemies", enemies, 4 + enemy),
-        Part("allies", allies - 1, 4 + ally),
+        Part("enemies", features.enemies, 4 + enemy),
+        Part("allies", features.allies - 1, 4 + ally),
         Part("self", 1, own),
     )
 

@@ -14,10 +14,9 @@ from coplay.errors import InvalidArgumentError
 from coplay.specs import split, width
 from coplay.teams import TeamView, join_actions
 from coplay_server.envs.battle.entities import past, view
-from coplay_server.envs.battle.entities.sighting import Scenario
 from coplay_server.envs.battle.entities.tables import MATCHUPS
 from coplay_server.envs.battle.rules.draws import WORTH
-from coplay_server.envs.battle.rules.records import as_records, stats_table
+from coplay_server.envs.battle.rules.records import Features, as_records, stats_table
 
 VIEW = {"observation": "entities"}
 ROW = np.arange(1)
@@ -40,14 +39,20 @@ class Outsider:
             [NAMES.index(name[3:]) for name in columns[side] if name.startswith("is ")]
             for side in ("allies", "enemies")
         ]
-        self.scenario = Scenario(
-            spec.num_agents,
-            parts["enemies"].entities,
-            "shield" in columns["allies"],
-            "shield" in columns["enemies"],
-            len(self.types[0]),
-            "x" in columns["self"],
-            spec.max_episode_steps,
+        self.features = Features(
+            allies=spec.num_agents,
+            enemies=parts["enemies"].entities,
+            ally_shields="shield" in columns["allies"],
+            enemy_shields="shield" in columns["enemies"],
+            type_bits=len(self.types[0]),
+            own_position="x" in columns["self"],
+            max_steps=spec.max_episode_steps,
+            choices=spec.num_choices,
+            nearest_first=False,
+            shared=False,
+            polar=False,
+            masks_by_reach=spec.options["action_mask"],
+            hides_enemies=spec.options["prob_obs_enemy"] < 1,
         )
         if not self.types[0]:
             self.types = [[NAMES.index(*spec.options[side])] for side in ("allies", "enemies")]
@@ -63,7 +68,7 @@ class Outsider:
         pieces = split(views, entities.OBSERVATION_PARTS)
         parts = [as_records(pieces[name], it) for name, (_, it) in entities.OBSERVATION.items()]
         self.meant = np.empty((*step.alive.shape, entities.CHOICES), np.int32)
-        known = step.observation, step.action_mask, self.scenario, self.kinds, self.stats, MATCHUPS
+        known = step.observation, step.action_mask, self.features, self.kinds, self.stats, MATCHUPS
         view.look(*known, self.rows, self.recent, self.reckoning, view.Parts(*parts), self.meant)
         one_hot = step.observation[..., -len(self.types[0]) :]
         self.own_types = self.kinds[0][one_hot.argmax(-1)].astype(np.uint8)

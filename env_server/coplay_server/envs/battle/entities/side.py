@@ -12,7 +12,6 @@ from coplay.tensors import Array
 from coplay_server.envs.base import Outcome, Slot
 from coplay_server.envs.battle import shapes
 from coplay_server.envs.battle.entities import past, state, view
-from coplay_server.envs.battle.entities.sighting import Scenario
 from coplay_server.envs.battle.entities.tables import MATCHUPS
 from coplay_server.envs.battle.options import MAX_STEPS, BattleOptions
 from coplay_server.envs.battle.rules.records import as_records, field_count
@@ -31,14 +30,6 @@ class EntitySide(Side):
         """`stock` says whether the enemies are the game's own units."""
         super().__init__(options, memory, walkable)
         features, teams = self.features, options.teams
-        self._scenario = Scenario(
-            *teams.sizes,
-            features.ally_shields,
-            features.enemy_shields,
-            features.type_bits,
-            features.own_position,
-            options.max_steps,
-        )
         names = [teams.one_hot(side) or teams.possible_types(side) for side in (0, 1)]
         self._kinds = np.array([[NAMES.index(name) for name in own] for own in names])
         self._kinds[1] += STOCK * stock
@@ -85,7 +76,7 @@ class EntitySide(Side):
             some = rows[start : start + len(self._scratch)]
             observations = self._scratch[: len(some)]
             super().observe(some, observations)
-            given = observations, super().legal(some), self._scenario, self._kinds, self._stats
+            given = observations, super().legal(some), self.features, self._kinds, self._stats
             view.look(
                 *given, MATCHUPS, some, self._recent, self._reckoning, self._parts, self._meant
             )
@@ -101,7 +92,7 @@ class EntitySide(Side):
         size = field_count(entities.TOTALS)
         fighters, totals = out[:, :-size].view(entities.FIGHTER), out[:, -size:]
         steps, allies = self._reckoning["steps"][:, 0], self.features.allies
-        given = *self._world, MATCHUPS, allies, steps, self._options.max_steps
+        given = *self._world, MATCHUPS, allies, steps, self.features.max_steps
         state.describe(rows, *given, fighters, as_records(totals, entities.TOTALS))
 
     def outlooks(self, row: int) -> list[Outlook]:

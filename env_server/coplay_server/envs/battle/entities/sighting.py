@@ -6,6 +6,7 @@ import numpy as np
 
 from coplay.battles.units import MAP_SIZE
 from coplay.tensors import Array
+from coplay_server.envs.battle.rules.records import Features
 from coplay_server.envs.kernels import inlined, unsigned
 
 SIGHTING = np.dtype(
@@ -21,18 +22,6 @@ OWN = np.dtype(
 )
 """The agent: its place from the map's centre if it knows that, its shares and points, its type."""
 _MOVE_COLUMNS, _UNIT_COLUMNS = 4, 5
-
-
-class Scenario(NamedTuple):
-    """What is the same in every episode: the layout of SMAC's observation, and the time limit."""
-
-    allies: int
-    enemies: int
-    ally_shields: bool
-    enemy_shields: bool
-    type_bits: int
-    own_position: bool
-    max_steps: int
 
 
 class Frame(NamedTuple):
@@ -61,23 +50,23 @@ def _read_type(row: Array, at: int, type_bits: int, kinds: Array) -> int:
 
 
 @inlined
-def read_self(row: Array, scenario: Scenario, kinds: Array, stats: Array, me: Any) -> None:
+def read_self(row: Array, features: Features, kinds: Array, stats: Array, me: Any) -> None:
     """Fills in the OWN record, from the end of an observation."""
-    at = len(row) - scenario.type_bits
-    me.kind = _read_type(row, at, scenario.type_bits, kinds)
+    at = len(row) - features.type_bits
+    me.kind = _read_type(row, at, features.type_bits, kinds)
     me.x = me.y = 0.0
-    if scenario.own_position:
+    if features.own_position:
         at -= 2
         me.x, me.y = MAP_SIZE * (row[at] - 0.5), MAP_SIZE * (row[at + 1] - 0.5)
-    at -= 1 + scenario.ally_shields
-    me.health, me.shield = row[at], row[at + 1] if scenario.ally_shields else 0.0
+    at -= 1 + features.ally_shields
+    me.health, me.shield = row[at], row[at + 1] if features.ally_shields else 0.0
     me.points = me.health * stats[me.kind].max_health + me.shield * stats[me.kind].max_shield
 
 
 @inlined
 def read_side(
     row: Array,
-    scenario: Scenario,
+    features: Features,
     hostile: bool,
     agent: int,
     sight: float,
@@ -86,12 +75,12 @@ def read_side(
     seen: Array,
 ) -> int:
     """Lists the SIGHTINGs of one side, nearest first, and returns their count."""
-    shields = scenario.enemy_shields if hostile else scenario.ally_shields
-    size, start = _UNIT_COLUMNS + shields + scenario.type_bits, _MOVE_COLUMNS
+    shields = features.enemy_shields if hostile else features.ally_shields
+    size, start = _UNIT_COLUMNS + shields + features.type_bits, _MOVE_COLUMNS
     if not hostile:
-        start += scenario.enemies * (_UNIT_COLUMNS + scenario.enemy_shields + scenario.type_bits)
+        start += features.enemies * (_UNIT_COLUMNS + features.enemy_shields + features.type_bits)
     count = 0
-    for slot in range(scenario.enemies if hostile else scenario.allies - 1):
+    for slot in range(features.enemies if hostile else features.allies - 1):
         at = start + slot * size
         health = row[unsigned(at + 4)]
         if health <= 0:
@@ -103,7 +92,7 @@ def read_side(
         unit = seen[unsigned(place)]
         unit.distance = distance
         unit.x, unit.y = row[unsigned(at + 2)] * sight, row[unsigned(at + 3)] * sight
-        unit.kind = _read_type(row, at + _UNIT_COLUMNS + shields, scenario.type_bits, kinds)
+        unit.kind = _read_type(row, at + _UNIT_COLUMNS + shields, features.type_bits, kinds)
         unit.points = health * stats[unit.kind].max_health
         if shields:
             unit.points += row[unsigned(at + _UNIT_COLUMNS)] * stats[unit.kind].max_shield

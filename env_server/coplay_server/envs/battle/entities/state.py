@@ -16,7 +16,7 @@ from coplay_server.envs.battle.entities.tables import (
     strength,
     threat,
     usual_rate,
-    write_figures,
+    write_type,
 )
 from coplay_server.envs.battle.rules.observations import readiness, squared_distance
 from coplay_server.envs.battle.rules.rewards import KILL, WIN
@@ -35,7 +35,7 @@ def _write_unit(unit: Any, kind: int, stats: Array, out: Any) -> None:
     out.cooldown = readiness(unit, its)
     out.points, out.frailty = points / POINTS, frailty(points)
     out.bulk, out.rate = full_points(its) / POINTS, usual_rate(its) / RATE
-    write_figures(its, out)
+    write_type(its, out)
 
 
 @inlined

@@ -1,16 +1,19 @@
 """What follows from the table of unit types, and the scales on which the view shows numbers."""
 
+import inspect
 import math
 from typing import Any
 
 import numpy as np
 
 from coplay.battles.units import BEAMS, BURST, NUMBERED, TWO_STRIKES, UnitType
+from coplay_server.envs.battle.rules.orders import affects
 from coplay_server.envs.kernels import inlined
 
 CELLS, POINTS, RATE = 8.0, 200.0, 15.0
 """A column shows 1 for this length, these points of health and shield, or these points a second."""
-_LONG_RANGE, _HIGH_SPEED = 6.0, 3.0
+LONG_RANGE, HIGH_SPEED = 6.0, 3.0
+"""A column shows 1 for this range in cells, or this speed in cells a second."""
 
 MATCHUP = np.dtype([("hit", "f8"), ("rate", "f8"), ("range", "f8")])
 """What one type does to another: the points of an attack and of a second, and from how far.
@@ -21,11 +24,10 @@ The range is between centres. A healer's points are those that it restores.
 
 def _matchup(mine: UnitType, theirs: UnitType) -> tuple[float, float, float]:
     between_centres = mine.radius + mine.range + theirs.radius
-    if mine.healing:
-        rate = 0.0 if theirs.mechanical or theirs.building else mine.healing
-        return rate, rate, between_centres
-    if theirs.flies and not mine.hits_air:
+    if not inspect.unwrap(affects)(mine, theirs):  # As plain Python, so that nothing is compiled.
         return 0.0, 0.0, between_centres
+    if mine.healing:
+        return mine.healing, mine.healing, between_centres
     bonus = mine.bonus_to_armoured * theirs.armoured + mine.bonus_to_light * theirs.light
     strikes = 2 if mine.delivery in (TWO_STRIKES, BEAMS) else 1
     hit = strikes * (mine.damage + bonus - theirs.armour)
@@ -81,14 +83,9 @@ def threat(distance: float, matchup: Any) -> float:
 
 
 @inlined
-def write_figures(its: Any, out: Any) -> None:
+def write_type(its: Any, out: Any) -> None:
     """Writes the columns that stand for a unit's type."""
-    out.range = its.range / _LONG_RANGE
-    out.speed = its.speed / _HIGH_SPEED
+    out.range = its.range / LONG_RANGE
+    out.speed = its.speed / HIGH_SPEED
     out.splashes = its.delivery in (BEAMS, BURST)
     out.heals = its.healing > 0
-
-
-@inlined
-def range_figure(its: Any) -> float:
-    return float(its.range / _LONG_RANGE)

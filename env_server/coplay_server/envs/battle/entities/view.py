@@ -21,21 +21,22 @@ from coplay.battles.units import (
 from coplay.tensors import Array
 from coplay_server.envs.battle.entities import sighting
 from coplay_server.envs.battle.entities.past import STEP_SECONDS
-from coplay_server.envs.battle.entities.sighting import OWN, SIGHTING, Frame, Scenario, into
+from coplay_server.envs.battle.entities.sighting import OWN, SIGHTING, Frame, into
 from coplay_server.envs.battle.entities.tables import (
     CELLS,
+    LONG_RANGE,
     POINTS,
     RATE,
     frailty,
     full_points,
     gap,
-    range_figure,
     saturating,
     strength,
     threat,
     usual_rate,
-    write_figures,
+    write_type,
 )
+from coplay_server.envs.battle.rules.records import Features
 from coplay_server.envs.kernels import inlined, kernel
 
 ILLEGAL = -1
@@ -133,7 +134,7 @@ def _write_targets(
         row.crowd = saturating(crowd, 3.0)
         row.from_centre = math.sqrt((target.x - centre_x) ** 2 + (target.y - centre_y) ** 2) / CELLS
         _write_attackers(target, others, matchups, row)
-        write_figures(its, row)
+        write_type(its, row)
 
 
 @inlined
@@ -145,7 +146,7 @@ def _write_others(others: Array, stats: Array, out: Array) -> None:
         row.dx, row.dy = 2 * other.x / CELLS, 2 * other.y / CELLS
         row.distance, row.gap = 2 * other.distance / CELLS, gap(other.gap, 0.0)
         row.life, row.frailty = other.points / full_points(its), frailty(other.points)
-        row.range, row.rate = range_figure(its), usual_rate(its) / RATE
+        row.range, row.rate = its.range / LONG_RANGE, usual_rate(its) / RATE
 
 
 @inlined
@@ -195,22 +196,22 @@ def _write_past(frame: Frame, recent: Array, out: Array) -> None:
 
 @inlined
 def _write_self(
-    me: Any, mine: Any, frame: Frame, scenario: Scenario, reckoning: Any, out: Any
+    me: Any, mine: Any, frame: Frame, features: Features, reckoning: Any, out: Any
 ) -> None:
     out.health, out.shield, out.frailty = me.health, me.shield, frailty(me.points)
     out.bulk, out.rate = full_points(mine) / POINTS, usual_rate(mine) / RATE
     out.period, out.reach, out.sight = mine.period / 2, mine.reach / CELLS, mine.sight / CELLS
-    write_figures(mine, out)
+    write_type(mine, out)
     half_map = MAP_SIZE / 2
-    out.knows_place = scenario.own_position
+    out.knows_place = features.own_position
     out.x, out.y = into(frame, me.x / half_map, me.y / half_map)
     walked_x, walked_y = math.tanh(reckoning.x / half_map), math.tanh(reckoning.y / half_map)
     out.travel_x, out.travel_y = into(frame, walked_x, walked_y)
     out.east_x, out.east_y = into(frame, 0.5, 0.0)
     out.north_x, out.north_y = into(frame, 0.0, 0.5)
-    out.team_size = saturating(scenario.allies, 6.0)
-    out.enemy_team_size = saturating(scenario.enemies, 6.0)
-    out.clock, out.opening = reckoning.steps / scenario.max_steps, 1 / (1 + reckoning.steps / 8)
+    out.team_size = saturating(features.allies, 6.0)
+    out.enemy_team_size = saturating(features.enemies, 6.0)
+    out.clock, out.opening = reckoning.steps / features.max_steps, 1 / (1 + reckoning.steps / 8)
     out.cooldown, out.streak = reckoning.cooldown, saturating(reckoning.streak, 3.0)
 
 
@@ -244,7 +245,7 @@ def _write_surroundings(
 def look(
     observations: Array,
     masks: Array,
-    scenario: Scenario,
+    features: Features,
     kinds: Array,
     stats: Array,
     matchups: Array,
@@ -262,11 +263,11 @@ def look(
         recent: With `reckoning`, this is what `past.remember` keeps.
         meant: This [B, N, CHOICES] gets the action of SMAC's that each choice is, or ILLEGAL.
     """
-    all_foes, all_friends = np.empty((2, max(scenario.allies, scenario.enemies)), SIGHTING)
+    all_foes, all_friends = np.empty((2, max(features.allies, features.enemies)), SIGHTING)
     # A record does not keep its array alive, so `me` is taken anew within the loop.
     holder = np.empty(1, OWN)
     for i, row in enumerate(rows):
-        for agent in range(scenario.allies):
+        for agent in range(features.allies):
             seen, mask, choices = observations[i, agent], masks[i, agent], meant[row, agent]
             choices[:] = ILLEGAL
             if mask[NO_OP]:
@@ -275,15 +276,15 @@ def look(
             choices[STOP_ACTION] = STOP_ACTION
 
             me = holder[0]
-            sighting.read_self(seen, scenario, kinds[0], stats, me)
+            sighting.read_self(seen, features, kinds[0], stats, me)
             mine = stats[me.kind]
             sight = mine.sight
             count = sighting.read_side(
-                seen, scenario, True, agent, sight, kinds[1], stats, all_foes
+                seen, features, True, agent, sight, kinds[1], stats, all_foes
             )
             foes = all_foes[:count]
             count = sighting.read_side(
-                seen, scenario, False, agent, sight, kinds[0], stats, all_friends
+                seen, features, False, agent, sight, kinds[0], stats, all_friends
             )
             friends = all_friends[:count]
             frame = sighting.frame_towards(foes)
@@ -298,5 +299,5 @@ def look(
             _write_moves(me, frame, targets, foes, mask, stats, matchups, moves, choices)
             _write_past(frame, recent[row, agent], parts.last_actions[row, agent])
             own = parts.own[row, agent, 0]
-            _write_self(me, mine, frame, scenario, reckoning[row, agent], own)
+            _write_self(me, mine, frame, features, reckoning[row, agent], own)
             _write_surroundings(me, foes, friends, stats, matchups, own)

@@ -23,9 +23,11 @@ STATS = np.dtype(
 
 
 class Features(NamedTuple):
-    """What the options make of observations, the state and actions."""
+    """The options that shape observations, the state and actions, in a form that kernels take."""
 
     allies: int
+    enemies: int
+    max_steps: int
     choices: int
     ally_shields: bool
     enemy_shields: bool
