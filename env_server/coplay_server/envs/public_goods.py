@@ -29,11 +29,12 @@ class PublicGoodsOptions(Options):
     groups: int = Field(1, ge=1)
     """The number of pots. Neighbouring players share one, so it must divide `agents`."""
     multiplier: Multiplier | list[Multiplier] = 2.0
-    """What a pot is multiplied by before it is split evenly, or a list with a number for each."""
+    """What a pot is multiplied by before its players split it evenly. A list has a number for each
+    pot."""
     cost: float = Field(1.0, ge=0, le=1e6)
-    """What action 1 pays into the pot."""
+    """The stake, which a player pays into its pot with action 1."""
     rounds: int = Field(1, ge=1, le=1_000_000)
-    """The steps of an episode."""
+    """The steps of an episode. Each is one round of payments."""
     observe: Literal["all", "pot"] = "all"
     """Whose payments a player observes: those of "all" players, or those into its own "pot"."""
 

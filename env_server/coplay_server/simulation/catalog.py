@@ -49,7 +49,12 @@ class Blueprint:
 
 @functools.cache
 def _schema(kind: type[Options]) -> dict[str, Any]:
-    return kind.model_json_schema()
+    """Returns the options' JSON schema, with each description on one line, for clients to wrap."""
+    schema = kind.model_json_schema()
+    for field in schema["properties"].values():
+        if "description" in field:
+            field["description"] = " ".join(field["description"].split())
+    return schema
 
 
 def _check_opposition(name: str, spec: Spec) -> None:

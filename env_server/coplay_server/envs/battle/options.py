@@ -27,64 +27,92 @@ _Start = _Points | dict[UnitName, _Points]
 
 class BattleOptions(Options):
     allies: _Team
-    """The agents' units: a count for each type, or for "unit" if the types are drawn."""
+    """The agents' units: a count for each type, up to 128 in all. The types are marine, marauder,
+    medivac, stalker, zealot, colossus, zergling, baneling, hydralisk and spine_crawler, or "unit"
+    if `unit_weights` draws them."""
     enemies: _Team
-    """The enemy's units, likewise."""
+    """The enemy's units, in the form of `allies`. A drawn enemy is a copy of the allies, and any
+    extra units are drawn as a team of their own, unless `enemy_worth` is set."""
     max_steps: int = Field(150, ge=1, le=MAX_STEPS)
-    """The steps after which an episode is truncated."""
+    """The time limit, in steps of half a game second, at which an episode is truncated."""
     opponent: Literal["scripted", "agents"] = "scripted"
-    """Whether the enemy's units are "scripted", or are "agents" of the team "enemies"."""
+    """Who plays the enemy: the map's script if "scripted", or with "agents" a second team of
+    agents, called "enemies". The real game refuses "agents"."""
 
     ground: str | list[str] | None = None
-    """A ground's name, or its 32 rows. By default that of SMAC's map of the teams, or "open"."""
+    """The terrain: "open", "band", "octagon", "pentagon", "pit", "corridor", "ravine" or "plateau",
+    or 32 strings of 32 cells, north first, where # is ground, ^ a cliff that only a colossus
+    crosses, and . is closed to all but fliers. By default that of SMAC's map with these teams, or
+    else "open"."""
     ally_start: _Start | None = None
-    """The [x, y] points that the allies are dealt to in turn, or such a list for each type."""
+    """A list of [x, y] points, in cells, to which the allies are dealt in turn, or such a list for
+    each type. Each stands on the free ground nearest to its point, inside the playable area. By
+    default as on SMAC's map with these teams, or else [9, 16]."""
     enemy_start: _Start | None = None
-    """The enemies' start points, likewise."""
+    """The enemies' start points, in the form of `ally_start`. By default as on SMAC's map with
+    these teams, or else [23, 16]."""
     enemy_orders: EnemyOrders | None = None
-    """Whether the enemies "march" to a goal, "hunt" one agent each, "swarm" any, or get "none"."""
+    """What scripted enemies do: "march" to `enemy_goal` and fight on the way, "hunt" the nearest
+    ally until it dies, "swarm" the allies and change targets as they go, or with "none" stand until
+    provoked. By default as on SMAC's map with these teams, or else "hunt"."""
     enemy_goal: Annotated[list[_Point], Field(min_length=1, max_length=2)] | None = None
-    """The point that they march to, or two to draw it between. By default the allies' start."""
+    """A list of one [x, y] point, in cells, that the enemies march to, or of two to draw it
+    between. By default as on SMAC's map with these teams, or else the first ally's start."""
 
     unit_weights: dict[UnitName, Annotated[float, Field(ge=0, le=1e6)]] | None = None
     """The types that each "unit" is drawn from in each episode, with their relative chances."""
     never_alone: list[UnitName] = Field([], max_length=len(TYPES))
-    """A team is drawn again if it has only these types."""
+    """Types that may not make up a drawn team by themselves. Such a team is drawn again."""
     enemy_worth: float | None = Field(None, ge=0.1, le=10)
-    """If set, each side is drawn by itself, with enemies worth about this many times the allies."""
+    """If set, each side is drawn by itself with up to three types, so that the enemies are worth
+    this many times the allies. The first of up to 200 draws that is within 4% is taken, or else the
+    closest."""
     reflect_chance: float | None = Field(None, ge=0, le=1)
-    """If set, starts are drawn: enemies mirror the allies with this chance, or surround them."""
+    """If set, starts are drawn for each episode. With this chance the enemies mirror allies who are
+    scattered over the west, and otherwise up to four groups of them surround the allies."""
     use_unit_ranges: bool = False
-    """Whether each type has SMACv2's sight and reach, in place of SMAC's 9 and 6."""
+    """Whether each type has its own sight (8 to 11 cells) and reach for attacks (2 to 7), as in
+    SMACv2. Otherwise all have SMAC's 9 and 6."""
     obs_own_pos: bool = False
     """Whether an agent observes its own position."""
     prob_obs_enemy: float = Field(1.0, ge=0, le=1)
-    """The chance that an agent can see an enemy that another agent saw first."""
+    """The chance that an agent can see an enemy that another agent saw first. It is drawn once
+    while that first agent lives, who can always see it."""
     action_mask: bool = True
-    """Whether the mask forbids attacks on enemies out of reach. If not, those give no order."""
+    """Whether the mask forbids attacks on enemies out of reach. If not, such an attack gives no
+    order, so the last one stands, as in SMACv2."""
     enemy_health: float = Field(1.0, ge=0.05, le=1)
-    """The share of their health and shields with which the enemies start."""
+    """The share of their health and shields with which the enemies start. The real game refuses
+    less than 1."""
 
     actions: Literal["discrete", "polar"] = "discrete"
-    """SMAC's "discrete" actions, or "polar": the chance to attack, an angle and a distance."""
+    """The actions: SMAC's "discrete" ones, or "polar", which is the chance to attack, an angle in
+    radians, and a distance of up to 6 cells. A polar move goes to that point, and an attack hits
+    the enemy in reach that is nearest to it."""
     observation: Literal["smac", "shared", "entities"] = "smac"
-    """What agents see: "smac", that and a "shared" summary, or "entities", alike on all maps."""
+    """What agents see: "smac" is SMAC's observation, and "shared" adds each side's count, health
+    and centre, and the agent's own place and cooldown. "entities" has the same shape on every map,
+    and its own actions and state."""
     order: Literal["fixed", "nearest"] = "fixed"
-    """How units are listed in observations and attack actions: "fixed", or "nearest" first."""
+    """How observations and attack actions list units: in a "fixed" order, or "nearest" first."""
     reward: Literal["smac", "global", "local"] = "smac"
-    """SMAC's, or the enemies' loss of health minus the allies': "global", or "local" to each."""
+    """The reward: "smac" pays for damage, kills and a win, and "global" is the enemies' mean loss
+    of health and shields minus the allies'. "local" is that among each living agent's nearest
+    units."""
     own_loss_weight: float = Field(1.0, ge=0, le=1e3)
-    """In the global and local rewards, the weight of the allies' loss."""
+    """In the global and local rewards, the weight of the allies' loss against the enemies'."""
     win_bonus: float = Field(0.0, ge=0, le=1e6)
     """In the global and local rewards, what every agent gets for a win."""
     approach_reward: float = Field(0.0, ge=0, le=1e3)
-    """In those two, an agent's pay for each unit of its way to an enemy that is out of reach."""
+    """A training aid in the global and local rewards. An agent gets this for each cell that it
+    moves towards the nearest enemy, until that is within 6 cells."""
     neighbours: int = Field(8, ge=1, le=2 * MAX_UNITS)
-    """The nearest units, itself among them, that an agent's local reward counts."""
+    """How many of the units nearest to an agent, itself included, its local reward counts."""
     local_losses: Literal["mean", "sum"] = "mean"
-    """Whether the local reward takes each side's "mean" loss, or its "sum"."""
+    """Whether the local reward takes the "mean" or the "sum" of each side's losses."""
     pay_regeneration: bool = False
-    """Whether the "smac" reward pays for a step in which the enemy gains health, as SMAC does."""
+    """Whether the "smac" reward takes the absolute value of the enemies' loss, and so pays when
+    they recover. SMAC does that, and SMACv2 does not."""
     illegal_actions: Literal["refuse", "stop"] = "refuse"
     """Whether to "refuse" an illegal action, or to play "stop" and count it in `info`."""
 

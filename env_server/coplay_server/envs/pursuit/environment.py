@@ -29,29 +29,34 @@ class PursuitOptions(Options):
     num_prey: int = Field(1, ge=1, le=1000)
     """The number of prey. The predators win when all are caught."""
     num_obstacles: int = Field(2, ge=0, le=1000)
-    """The number of fixed discs."""
+    """The number of obstacles, which are fixed discs."""
     captors: int = Field(1, ge=1)
-    """How many predators must be within the capture radius at once."""
+    """How many predators must be within `capture_radius` of a prey at once to catch it."""
     capture_radius: float = Field(0.15, gt=0, le=_MAX_RADIUS)
-    """The distance between centres within which a predator counts."""
+    """The distance between centres within which a predator helps to catch a prey. Lengths are in
+    the world's units, in which predators and prey start between -1 and 1."""
     predator_radius: float = Field(0.075, gt=0, le=_MAX_RADIUS)
-    """The size of a predator's body."""
+    """The radius of a predator's body."""
     prey_radius: float = Field(0.05, gt=0, le=_MAX_RADIUS)
-    """The size of a prey's body."""
+    """The radius of a prey's body."""
     obstacle_radius: float = Field(0.2, gt=0, le=_MAX_RADIUS)
-    """The size of an obstacle."""
+    """The radius of an obstacle."""
     max_steps: int = Field(25, ge=1, le=_MAX_STEPS)
-    """The steps after which an episode is truncated."""
+    """The time limit, in steps, at which an episode is truncated."""
     prey: Literal["random", "flee", "agents"] = "random"
-    """How prey move: by "random" forces, to "flee" from the nearest predator, or as "agents"."""
+    """How the prey move: by uniformly "random" forces, or they "flee" from the nearest predator, or
+    they are a second team of "agents"."""
     observation: Literal["full", "paper"] = "full"
-    """What agents see: "full", or "paper" without the obstacles and the prey's alive flags."""
+    """What agents see: "full" has every body, and "paper" leaves out the obstacles and the prey's
+    alive flags, as IGE's paper does."""
     order: Literal["fixed", "nearest"] = "fixed"
-    """How entities are listed in an observation: "fixed" by index, or "nearest" first."""
+    """How an observation lists the bodies of each kind: "fixed" by index, or "nearest" first, with
+    caught prey last."""
     catch_reward: float = Field(0.0, ge=0, le=_MAX_AID)
     """A training aid: what a predator gets when the prey assigned to it is caught."""
     approach_reward: float = Field(0.0, ge=0, le=_MAX_AID)
-    """A training aid: what a predator gets for each unit by which it closes in on that prey."""
+    """A training aid: what a predator gets for each unit of distance by which it closes in on the
+    prey assigned to it."""
 
     @model_validator(mode="after")
     def _can_be_won(self) -> Self:

@@ -37,11 +37,12 @@ _log = logging.getLogger(__name__)
 
 class RealBattleOptions(BattleOptions):
     step_seconds: float = Field(10.0, gt=0, le=1000)
-    """How long a game may take over a step before it counts as hung."""
+    """The seconds that a step may take before the game counts as hung, and is started again."""
     launch_seconds: float = Field(120.0, gt=0, le=1000)
-    """How long a game may take to start, or to load its map."""
+    """The seconds that the game may take to start, or to load a map, before it counts as hung."""
     report_map: bool = False
-    """Whether `info` also tells of the game's playable area and its walkable cells."""
+    """Whether `info` also has the edges of the game's playable area, and the count of cells that
+    are walkable in only one of the game and the simulator."""
 
     @field_validator("opponent")
     @classmethod

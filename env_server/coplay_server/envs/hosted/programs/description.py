@@ -59,7 +59,7 @@ class Agent(Options):
     @field_validator("observation", "action", mode="before")
     @classmethod
     def _read_numbers(cls, value: Any, field: ValidationInfo) -> Any:
-        """An object can only mean `Numbers`, so its faults are told as theirs."""
+        """Checks an object as `Numbers` alone, so that an error does not list the other forms."""
         if not isinstance(value, dict):
             return value
         return validate(Numbers, value, noun="agent key", prefix=f"{field.field_name}.")
@@ -83,20 +83,32 @@ class Part(Options):
 
 
 class Description(Options):
-    """What a game looks like. docs/programs.md defines each key."""
+    """A game's agents and spaces, and what its program can do."""
 
     agents: list[Agent] = Field(min_length=1)
+    """Each agent's `name`, `observation` and `action`. Every list of agents has this order."""
     masks: bool = False
+    """Whether the replies to `reset` and `step` may have action masks."""
     save: bool = False
+    """Whether the program answers `save` and `load`."""
     render: bool = False
+    """Whether the program answers `render`."""
     state: int = Field(default=0, ge=0, le=_MAX_NUMBERS)
+    """How many numbers the global state has. With 0, it is all observations side by side."""
     max_episode_steps: int = Field(default=0, ge=0, lt=2**32)
+    """The time limit, in steps, at which Coplay truncates an episode. With 0 there is none."""
     opposing_teams: dict[str, list[str]] = Field(default={})
+    """The teams that play against each other, each with the names of its agents."""
     info_aggregates: dict[str, Aggregate] | None = None
+    """The info keys to report, each with how an episode sums it up: "last", "sum" or "mean"."""
     observation_parts: list[Part] = Field(default=[])
+    """The `name`, `entities` and `size` of each piece of an observation."""
     state_parts: list[Part] = Field(default=[])
+    """The `name`, `entities` and `size` of each piece of the state."""
     version: int = Field(default=1, ge=1, lt=2**32)
+    """A number to raise when the game's dynamics change."""
     suggested_copies: Count | None = None
+    """The most copies that an evaluation should use. By default it follows from a step's time."""
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
