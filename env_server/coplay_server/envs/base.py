@@ -164,14 +164,14 @@ class Environment(abc.ABC, Generic[OptionsT]):
         """Frees what the garbage collector would not, at once. A step may still be running."""
 
     def set_typed(self, typed: bool) -> None:
-        """Learns whether the client wants typed observations. This is the first call of all."""
+        """Receives whether the client wants typed observations. It is the first method called."""
         # Two underscores keep it apart from the attributes of any subclass.
         self.__records = Records(self.spec) if typed else None
 
     def begin_call(
         self, reset_options: Value | None, *, state: bool, transcripts: bool, outcomes: bool
     ) -> None:
-        """Learns what a reset, step or restore asks for. It may refuse, as nothing has changed."""
+        """Receives what a reset, step or restore asks for. It may raise, to refuse the call."""
 
     def accepted_actions(self, mask: Array) -> Array:
         """Returns the [B, N, A] choices that `advance` takes, given the mask that agents see."""
@@ -185,7 +185,7 @@ class Environment(abc.ABC, Generic[OptionsT]):
         return flat if records is None else records.to_bytes(records.unflatten(flat))
 
     def states_to_send(self, rows: Array) -> Array | None:
-        """Returns the states as they travel, or None if the client makes them of observations."""
+        """Returns the states for a reply, or None if the client makes them from observations."""
         states = np.empty((len(rows), self.spec.state_size), np.float32)
         self.state(rows, states)
         return states
@@ -204,7 +204,7 @@ class Environment(abc.ABC, Generic[OptionsT]):
         return ()
 
     def load_appendices(self, appendices: Iterable[tuple[int, bytes]]) -> None:
-        """Takes, before `load`, each row with its appendix. Reading a damaged one raises."""
+        """Receives each row with its appendix, before `load`. Reading a damaged one raises."""
 
     def measure_workers(self) -> int:
         """Returns the bytes that its processes hold, for the memory limit. Any thread may ask."""

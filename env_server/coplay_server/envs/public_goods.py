@@ -39,21 +39,22 @@ class PublicGoodsOptions(Options):
     """Whose payments a player observes: those of "all" players, or those into its own "pot"."""
 
     @model_validator(mode="after")
-    def _pots_are_equal(self) -> Self:
+    def _check_pots(self) -> Self:
         if self.agents % self.groups:
             raise ValueError(
                 f"option 'groups' is {self.groups}: it must divide {self.agents} agents"
             )
-        return self
-
-    @model_validator(mode="after")
-    def _each_pot_has_a_multiplier(self) -> Self:
         if isinstance(self.multiplier, list) and len(self.multiplier) != self.groups:
             raise ValueError(
                 f"option 'multiplier' lists {len(self.multiplier)} numbers, but 'groups' is "
                 f"{self.groups}: it needs one for each pot"
             )
         return self
+
+    @property
+    def pot_size(self) -> int:
+        """The number of players who share a pot."""
+        return self.agents // self.groups
 
     @property
     def pot_keys(self) -> list[str]:
@@ -94,13 +95,14 @@ class PublicGoods(Environment[PublicGoodsOptions]):
 
     @classmethod
     def describe(cls, options: PublicGoodsOptions) -> Spec:
-        pot = options.agents // options.groups
         observation_space = Box(0.0, 1.0, (1,), np.float32)
         action_space = Discrete(2)
         column = "share who paid" if options.observe == "all" else "share of its pot who paid"
         return Spec(
             agents=tuple(
-                Agent(f"player_{i}", f"pot_{i // pot}", observation_space, action_space)
+                Agent(
+                    f"player_{i}", f"pot_{i // options.pot_size}", observation_space, action_space
+                )
                 for i in range(options.agents)
             ),
             observation_parts=(Part("cooperation", 1, 1),),
@@ -126,8 +128,7 @@ class PublicGoods(Environment[PublicGoodsOptions]):
 
     def advance(self, rows: Array, actions: Actions, outcome: Outcome) -> None:
         assert actions.discrete is not None
-        options, memory = self.options, self.memory
-        pot = options.agents // options.groups
+        options, memory, pot = self.options, self.memory, self.options.pot_size
         multipliers = np.full(options.groups, options.multiplier, np.float64)
         _play(rows, actions.discrete, pot, multipliers, options.cost, outcome.reward)
         _remember(rows, actions.discrete, memory["paid"], memory["share"], memory["played"])
@@ -141,7 +142,7 @@ class PublicGoods(Environment[PublicGoodsOptions]):
         if self.options.observe == "all":
             out[:] = self.memory["share"][rows, None, None]
             return
-        pot = self.options.agents // self.options.groups
+        pot = self.options.pot_size
         paid = self.memory["paid"][rows].reshape(len(rows), self.options.groups, pot)
         out[..., 0] = paid.mean(axis=2).repeat(pot, axis=1)
 
@@ -170,10 +171,8 @@ class PublicGoods(Environment[PublicGoodsOptions]):
     def figures(self, row: int) -> list[Figure]:
         seating, figures = _Seating(self.options), []
         for agent, (pot, x, y) in zip(self.spec.agents, seating.players, strict=True):
-            figure, own_pot = (
-                seating.view.figure(agent.name, x, y, seating.radius),
-                self.options.agents + pot,
-            )
+            figure = seating.view.figure(agent.name, x, y, seating.radius)
+            own_pot = self.options.agents + pot
             figure.choices.extend([Gesture(), Gesture(target=own_pot, verb="pay into")])
             if self.options.observe == "pot" or self.options.groups == 1:
                 figure.rows["cooperation"].indices.append(own_pot)
@@ -187,7 +186,7 @@ class _Seating:
     """Places the pots in a grid for the picture, and each one's players in a ring round it."""
 
     def __init__(self, options: PublicGoodsOptions) -> None:
-        seats = options.agents // options.groups
+        seats = options.pot_size
         columns = math.ceil(math.sqrt(options.groups))
         lines = math.ceil(options.groups / columns)
         keys = [Key("paid", _PAID), Key("has not paid", _KEPT), Key("the pot", _POT)]

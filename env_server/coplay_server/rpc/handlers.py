@@ -52,7 +52,7 @@ class Handlers:
                 if method.name == "StepStream":
                     routes[method.name] = grpc.stream_stream_rpc_method_handler(self._stream)
                 else:
-                    # On the wire it is the same. So the request is read only once it is admitted.
+                    # A stream of one request is alike on the wire, and is read only if admitted.
                     handle = self._unary(method, getattr(service, to_snake(method.name)))
                     routes[method.name] = grpc.stream_unary_rpc_method_handler(handle)
             handler = grpc.method_handlers_generic_handler(described.full_name, routes)

@@ -9,12 +9,12 @@ from coplay_server.simulation import audit
 from coplay_server.simulation.owners import Owner
 
 _LINES_A_SECOND = 20
-_IN_OWN_WORDS = (LimitError, PermissionDeniedError, UnauthenticatedError)
+_SAFE_TO_LOG = (LimitError, PermissionDeniedError, UnauthenticatedError)
 """Only the messages of these are logged. Others quote the request, which could hold a secret."""
 
 
 class Refusals:
-    """Gives each failed call a line of the log, short of a flood from one user."""
+    """Logs each failed call, up to a limit for each user and second."""
 
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
@@ -30,7 +30,7 @@ class Refusals:
             self._counts[user] += 1
             is_logged = self._counts[user] <= _LINES_A_SECOND
         if is_logged:
-            reason = str(error) if isinstance(error, _IN_OWN_WORDS) else ""
+            reason = str(error) if isinstance(error, _SAFE_TO_LOG) else ""
             audit.record("refused", owner, call=method, code=error.code, reason=reason)
 
     def renew_allowance(self) -> None:

@@ -23,7 +23,7 @@ from coplay_server.simulation.session import Session
 from coplay_server.simulation.table import Table
 
 _HOLD_SECONDS = 0.25
-"""No thread waits for longer, so a client that has vanished holds none."""
+"""The longest that a thread waits for other seats, so that a vanished client holds none."""
 _RETRY_SECONDS = 0.02
 
 

@@ -112,7 +112,7 @@ class Users:
         return user
 
     def search(self, token_digest: bytes) -> str | None:
-        """Does the same, but looks in the folder for a token that may have just been added."""
+        """Returns what `holder` does, after rereading the folder if the token is unknown."""
         is_time = time.monotonic() > self._searched_at + _LOOK_SECONDS
         if is_time and self.holder(token_digest) is None:
             self.refresh()
@@ -120,7 +120,7 @@ class Users:
         return self.holder(token_digest)
 
     def refresh(self) -> None:
-        """Reads the folder again. What a file said last stands while it cannot be read."""
+        """Reads the folder again. A file that cannot be read keeps its previous content."""
         folder, problems = self._folder, set()
         if folder is None:
             return

@@ -16,7 +16,7 @@ class Owner:
     """One client. Two are equal if they have the same user and the same owner key.
 
     Attributes:
-        key: A digest of the owner key, so that the time of a comparison tells nothing of that.
+        key: A digest of the owner key, so that timing a comparison reveals nothing of the key.
         run: The name that the client gives its work, if any.
         peer: The address that its call came from, if that is known.
         has_own_share: Whether the limits are shared out by client, as on a server without users.
@@ -30,7 +30,7 @@ class Owner:
 
     @property
     def account(self) -> str | bytes:
-        """This is the same for all the clients that draw on one share of the limits."""
+        """Identifies the share of the limits that this client draws on."""
         return self.key if self.has_own_share else self.user
 
     @property

@@ -72,7 +72,7 @@ class Seat:
 
     @property
     def unfinished(self) -> bool | None:
-        """Whether its waiting step says that it still needs the others, if it says either."""
+        """Its waiting step's field `unfinished`, or None if that is not set."""
         request = self.call.request if self.call else None
         if isinstance(request, pb.StepRequest) and request.HasField("unfinished"):
             return request.unfinished

@@ -34,7 +34,7 @@ class Sessions:
         """Each user builds one simulator at a time, so that a slow one holds up nobody else."""
         self._building: dict[Owner, Room] = {}
         self._kept: dict[Owner, Room] = {}
-        """The most that each run has held at once. It stays the run's until that holds nothing."""
+        """The most room that each named run has held. It is reserved until the run holds none."""
 
     def all(self) -> list[Session]:
         with self._lock:

@@ -36,8 +36,8 @@ class Table:
     watch the time. Hold the session's lock for every method.
 
     Args:
-        on_step: It is told how many copies played, their step, and how many seats had defaults.
-        close: It frees the session, after a fault in the game.
+        on_step: Called with the count of copies played, the step, and the count of defaulted seats.
+        close: Frees the session, after a fault in the game.
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 """The rules for a battle whose enemies are agents too.
 
-Each side has a picture of the battle in which it is the allies, and the enemies' is a mirror
-image. The usual rules work on each picture, so they cannot differ between the sides.
+Each side has a perspective: a copy of the battle in which it is the allies. The enemies' is a
+mirror image. The usual rules work on each perspective, so they cannot differ between the sides.
 """
 
 import dataclasses
@@ -21,8 +21,8 @@ from coplay_server.envs.battle.side import Outlook, Side
 from coplay_server.envs.battle.sides import make_side, side_slots
 
 
-class _Picture:
-    """One side's picture of the battle, and where its agents are among all of them."""
+class _Perspective:
+    """The battle as one side sees it, and where its agents are among all of them."""
 
     def __init__(
         self, team: str, options: BattleOptions, memory: Mapping[str, Array], walkable: Array
@@ -44,7 +44,7 @@ class _Picture:
         self._units, self._types = as_records(memory["units"], UNIT), memory["types"]
 
     def look(self, rows: Array) -> Side:
-        """Brings the picture up to date, and returns the rules that work on it."""
+        """Brings the perspective up to date, and returns the rules that work on it."""
         self.show(rows, self._units, self.side.units)
         return self.side
 
@@ -78,7 +78,7 @@ class BothSides:
     def __init__(
         self, options: BattleOptions, memory: Mapping[str, Array], walkable: Array
     ) -> None:
-        self._pictures = [_Picture(team, options, memory, walkable) for team in (ALLIES, ENEMIES)]
+        self._teams = [_Perspective(team, options, memory, walkable) for team in (ALLIES, ENEMIES)]
         self._units, self._types = as_records(memory["units"], UNIT), memory["types"]
 
     @staticmethod
@@ -94,72 +94,72 @@ class BothSides:
     def line_up(self, rows: Array) -> None:
         """Orders new units, which are in the order of their creation, as SMAC would for each side.
 
-        A side's own units are sorted by type, x and y in its picture, and that is also their order
+        A side's own units are sorted by type, x and y as it sees them, and that is also their order
         in the engine. Its opponents stay in the order of their creation.
         """
         units, types = self._units[rows], self._types[rows]
         order = np.empty(units.shape, np.intp)
-        for picture in self._pictures:
-            own = picture.agents
+        for team in self._teams:
+            own = team.agents
             x, y = (
                 -units[axis][:, own] if flipped else units[axis][:, own]
-                for axis, flipped in zip("xy", picture.flips, strict=True)
+                for axis, flipped in zip("xy", team.flips, strict=True)
             )
             order[:, own] = own.start + np.lexsort((y, x, types[:, own]))
         self._units[rows] = np.take_along_axis(units, order, axis=1)
         self._types[rows] = np.take_along_axis(types, order, axis=1)
         as_created = order.argsort(axis=1)
-        for picture, other in zip(self._pictures, self._pictures[::-1], strict=True):
-            count = picture.spec.num_agents
-            picture.listing[rows, :count] = np.arange(units.shape[1])[picture.agents]
-            picture.listing[rows, count:] = as_created[:, other.agents]
+        for team, other in zip(self._teams, self._teams[::-1], strict=True):
+            count = team.spec.num_agents
+            team.listing[rows, :count] = np.arange(units.shape[1])[team.agents]
+            team.listing[rows, count:] = as_created[:, other.agents]
 
     def restart(self, rows: Array) -> None:
-        for picture in self._pictures:
-            picture.look(rows).restart(rows)
+        for team in self._teams:
+            team.look(rows).restart(rows)
 
     def refresh(self, rows: Array) -> None:
-        for picture in self._pictures:
-            picture.look(rows).refresh(rows)
+        for team in self._teams:
+            team.look(rows).refresh(rows)
 
     def give_orders(self, rows: Array, actions: Actions, info: Mapping[str, Array]) -> Array:
         orders = np.zeros(self._units.shape, ORDER)
-        for picture in self._pictures:
-            own = (None if kind is None else kind[:, picture.agents].copy() for kind in actions)
-            given = picture.look(rows).give_orders(rows, Actions(*own), picture.own_info(info))
-            count = picture.spec.num_agents
-            mirroring.pass_orders(rows, picture.listing, picture.flips, count, given, orders)
+        for team in self._teams:
+            own = (None if kind is None else kind[:, team.agents].copy() for kind in actions)
+            given = team.look(rows).give_orders(rows, Actions(*own), team.own_info(info))
+            count = team.spec.num_agents
+            mirroring.pass_orders(rows, team.listing, team.flips, count, given, orders)
         return orders
 
     def settle(self, rows: Array, before: Array, outcome: Outcome) -> None:
         shown_before = np.empty_like(before)
-        for picture in self._pictures:
-            reward = np.zeros_like(outcome.reward[:, picture.agents])
-            own = dataclasses.replace(outcome, reward=reward, info=picture.own_info(outcome.info))
-            picture.show(rows, before, shown_before)
-            picture.look(rows).settle(rows, shown_before, own)
-            outcome.reward[:, picture.agents] = reward
+        for team in self._teams:
+            reward = np.zeros_like(outcome.reward[:, team.agents])
+            own = dataclasses.replace(outcome, reward=reward, info=team.own_info(outcome.info))
+            team.show(rows, before, shown_before)
+            team.look(rows).settle(rows, shown_before, own)
+            outcome.reward[:, team.agents] = reward
 
     def legal(self, rows: Array) -> Array:
-        choices = max(picture.spec.num_choices for picture in self._pictures)
+        choices = max(team.spec.num_choices for team in self._teams)
         mask = np.zeros((len(rows), self._units.shape[1], choices), bool)
-        for picture in self._pictures:
-            mask[:, picture.agents, : picture.spec.num_choices] = picture.look(rows).legal(rows)
+        for team in self._teams:
+            mask[:, team.agents, : team.spec.num_choices] = team.look(rows).legal(rows)
         return mask
 
     def observe(self, rows: Array, out: Array) -> None:
-        for picture in self._pictures:
-            size = picture.spec.observation_size
-            own = np.empty((len(rows), picture.spec.num_agents, size), np.float32)
-            picture.look(rows).observe(rows, own)
-            out[:, picture.agents, :size] = own
-            out[:, picture.agents, size:] = 0
+        for team in self._teams:
+            size = team.spec.observation_size
+            own = np.empty((len(rows), team.spec.num_agents, size), np.float32)
+            team.look(rows).observe(rows, own)
+            out[:, team.agents, :size] = own
+            out[:, team.agents, size:] = 0
 
     def outlooks(self, row: int) -> list[Outlook]:
-        return [outlook for picture in self._pictures for outlook in picture.outlooks(row)]
+        return [outlook for team in self._teams for outlook in team.outlooks(row)]
 
     def state(self, rows: Array, out: Array) -> None:
-        states = [np.empty((len(rows), it.spec.state_size), np.float32) for it in self._pictures]
-        for picture, own in zip(self._pictures, states, strict=True):
-            picture.look(rows).state(rows, own)
+        states = [np.empty((len(rows), it.spec.state_size), np.float32) for it in self._teams]
+        for team, own in zip(self._teams, states, strict=True):
+            team.look(rows).state(rows, own)
         np.concatenate(states, axis=1, out=out)

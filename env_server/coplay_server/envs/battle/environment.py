@@ -26,7 +26,7 @@ BattleOptionsT = TypeVar("BattleOptionsT", bound=BattleOptions)
 
 
 class Battle(Environment[BattleOptionsT], Generic[BattleOptionsT]):
-    """An engine keeps `units` and `types` up to date, and `memory["struck"]` for the picture."""
+    """The base of both engines, which keep `units`, `types` and `memory["struck"]` up to date."""
 
     def __init__(self, options: BattleOptionsT, spec: Spec, memory: Mapping[str, Array]) -> None:
         super().__init__(options, spec, memory)

@@ -135,7 +135,7 @@ class BattleOptions(Options):
 
     @property
     def stage(self) -> Stage:
-        """What the options say, and for the rest what the real game has for these teams."""
+        """The ground, starts and orders. Any that is unset is the real game's for these teams."""
         name = self.map_of_teams
         usual = SMAC_MAPS[name].stage if name else FLAT
         given = {field: getattr(self, field) for field in Stage._fields}

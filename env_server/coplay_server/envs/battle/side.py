@@ -92,7 +92,7 @@ class Side:
             self._spot(rows)
 
     def refresh(self, rows: Array) -> None:
-        """Works out again whatever it keeps outside `memory`, which is nothing here."""
+        """Rebuilds anything that is derived from `memory`, after a restore. Here nothing is."""
 
     def legal(self, rows: Array) -> Array:
         mask = np.zeros((len(rows), self.features.allies, self.features.choices), bool)

@@ -10,7 +10,7 @@ SEEDS = 2**31
 
 
 class AdaptedGame:
-    """It counts as the unwrapped environment, and passes on the hooks of the real one."""
+    """Stands in for the unwrapped environment, and forwards other attributes to the real one."""
 
     def __init__(self, env: Any) -> None:
         self.env = env

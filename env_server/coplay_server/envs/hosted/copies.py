@@ -17,7 +17,7 @@ from coplay_server.envs.hosted.survey import Survey
 
 
 class Copies:
-    """Each method takes the rows to work on, and then arrays with an entry for each of those."""
+    """Plays copies in a worker. Each method takes rows, and then arrays with an entry for each."""
 
     def __init__(
         self, code: Code, options: Mapping[str, Any], survey: Survey, seconds: float

@@ -1,4 +1,4 @@
-"""A hosted environment's end in the server: it keeps the rows, and deals work to the workers."""
+"""The server's side of a hosted environment, which keeps the batch and calls the workers."""
 
 import functools
 import logging
@@ -175,7 +175,7 @@ class Hosted(Environment[HostedOptions]):
         return self._shown.observations_of(rows)
 
     def states_to_send(self, rows: Array) -> Array | None:
-        """Returns the states as they travel. A typed batch has none that repeats observations."""
+        """Returns the states for a reply. A typed batch sends none that repeats observations."""
         self._fetch_states(rows)
         if not self._shown.typed:
             return self._shown.flat_states(rows)

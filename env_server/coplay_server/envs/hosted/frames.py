@@ -17,7 +17,7 @@ _MISSING_PACKAGE = (DependencyNotInstalled, ImportError)
 def draw(env: Any) -> Array | str | None:
     """Returns a frame, or None if it draws only when it was constructed to.
 
-    If it needs a package that is not installed, this returns its own words on that.
+    If it needs a package that is not installed, this returns the error's message.
     """
     try:
         return _draw(env)

@@ -165,12 +165,12 @@ class Game:
         return self._last_records
 
     def show_state(self, out: Array) -> None:
-        """Writes the state between two calls. As in `render`, its draws are none of the copy's."""
+        """Writes the state between two calls, without advancing the copy's random streams."""
         self._read_state()
         self._write_state(out)
 
     def render(self) -> Array | str | None:
-        """Does as `frames.draw`. Whatever random numbers that takes are none of the copy's."""
+        """Returns what `frames.draw` does, without advancing the copy's random streams."""
         return frames.draw(self._env)
 
     def close(self) -> None:
@@ -239,7 +239,7 @@ class Game:
             self._write_state(out.state)
 
     def _read_state(self) -> None:
-        """Where `state()` fails once the game is over, the last one stands."""
+        """Calls `state()`. If that fails once the game is over, the previous state is kept."""
         if self._survey.has_state:
             try:
                 self._state = self._env.state()
@@ -271,7 +271,7 @@ class Game:
                 )
 
     def _write_transcript(self, method: str, result: Any, out: Report, wanted: Wanted) -> None:
-        """A client without the whole transcript must not miss a mask that the spec lacks."""
+        """Writes any transcript that is wanted. Without a full one, an undeclared mask fails."""
         if wanted.transcripts:
             transcript = Transcript(agents=values.pack(list(self._env.agents)))
             getattr(transcript, method).CopyFrom(values.pack(result))

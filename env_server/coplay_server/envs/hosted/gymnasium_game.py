@@ -39,7 +39,7 @@ def _registration(name: str) -> EnvSpec:
 
 
 class GymnasiumGame(AdaptedGame):
-    """It keeps the time limit itself, so that a snapshot can hold the count of `steps`."""
+    """One copy. It enforces the time limit itself, so that a snapshot can hold its `steps`."""
 
     def __init__(self, name: str, /, max_episode_steps: int | None = None, **options: Any) -> None:
         registered = _registration(name)

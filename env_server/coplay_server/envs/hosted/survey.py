@@ -52,7 +52,7 @@ class Survey(NamedTuple):
 
 
 class Surveyor:
-    """Its methods return a CoplayError for a fault whose cause is clear without a traceback."""
+    """Inspects a game in a worker. An error that needs no traceback is returned, not raised."""
 
     def find(self, source: Source) -> Code | CoplayError:
         """Reads the code of an environment."""
@@ -237,7 +237,7 @@ def _renders(env: Any) -> bool:
 
 
 def _max_episode_steps(hooks: Any) -> int:
-    """PettingZoo's own games call their time limit `max_cycles`."""
+    """Returns the time limit, or 0 for none. PettingZoo's own games call it `max_cycles`."""
     steps = getattr(hooks, "max_episode_steps", getattr(hooks, "max_cycles", 0))
     return int(steps) if is_number(steps) and 0 < steps < 2**32 else 0
 
@@ -250,7 +250,7 @@ def _mask_source(observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> s
 
 
 def _declared_mask(agents: tuple[Agent, ...]) -> str:
-    """An agent that has not arrived yet shows its mask only in its observation space."""
+    """Looks for a mask in the observation spaces, since an agent may not have arrived yet."""
     return _mask_source({agent.name: agent.observation_space for agent in agents}, {})
 
 

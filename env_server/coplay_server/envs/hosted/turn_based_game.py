@@ -29,7 +29,7 @@ class TurnBasedGame(AdaptedGame):
 
     @property
     def agents(self) -> list[Hashable]:
-        """An AECEnv keeps an agent that has ended until that agent's next turn. This does not."""
+        """The agents that have not ended. An AECEnv also lists the others until their next turn."""
         return [agent for agent in self.env.agents if not self._has_ended(agent)]
 
     @property

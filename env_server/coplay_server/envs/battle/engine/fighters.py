@@ -189,7 +189,7 @@ def load(
 
 @inlined
 def _after(loops: int, time: float) -> float:
-    """Returns a time as it is counted after these loops."""
+    """Returns a time relative to the start of the next step, which is `loops` later."""
     return max(time - loops, -LONG_AGO)
 
 
@@ -210,10 +210,8 @@ def store(
         memory.blocked[row, index] = me.is_blocked
         clocks.hit_at, clocks.called_at = _after(loops, me.hit_at), _after(loops, me.called_at)
         clocks.strike_at, clocks.shot_at = _after(loops, me.strike_at), _after(loops, me.shot_at)
-        clocks.still_until, clocks.scan_at = (
-            _after(loops, me.still_until),
-            _after(loops, me.scan_at),
-        )
+        clocks.still_until = _after(loops, me.still_until)
+        clocks.scan_at = _after(loops, me.scan_at)
         points.goal_x, points.goal_y = me.goal_x, me.goal_y
         points.shot_x, points.shot_y = me.shot_x, me.shot_y
         headings.dx, headings.dy = min(max(me.dx, -1.0), 1.0), min(max(me.dy, -1.0), 1.0)

@@ -1,4 +1,4 @@
-"""Walls, and the ways round them."""
+"""Walls, and the paths round them."""
 
 import math
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from coplay_server.envs.kernels import inlined, kernel, unsigned
 _CELLS = MAP_SIZE * MAP_SIZE
 _STRAIGHT = -1
 _CLEARANCE = 0.4
-"""A way keeps this far from walls, which is just enough for the smallest units."""
+"""A path keeps this far from walls, which is just enough for the smallest units."""
 _LONGEST_SHIFT = 0.3
 """Nothing moves a unit further in a loop. This is below every clearance, so no centre can
 cross into a wall."""
@@ -29,7 +29,7 @@ class Terrain(NamedTuple):
     waypoints: Array
     """[layer, to, from]: the cell to head for, or -1 to go straight. A cell is x * 32 + y.
 
-    It has no layers if the ground is a rectangle, on which every way is straight.
+    It has no layers if the ground is a rectangle, on which every path is straight.
     """
 
 
@@ -47,8 +47,8 @@ def prepare(walkable: Array, climbable: Array) -> Terrain:
     is_rectangle = walkable[xs.min() : xs.max() + 1, ys.min() : ys.max() + 1].all()
     waypoints = np.empty((0, _CELLS, _CELLS), np.int16)
     if not is_rectangle:
-        walking = _find_ways(walls, WALKERS)
-        climbing = walking if (walkable == climbable).all() else _find_ways(walls, CLIMBERS)
+        walking = _find_paths(walls, WALKERS)
+        climbing = walking if (walkable == climbable).all() else _find_paths(walls, CLIMBERS)
         waypoints = np.stack([walking, climbing])
     return Terrain(walls, np.ascontiguousarray(windows.any(axis=(3, 4))), waypoints)
 
@@ -102,8 +102,8 @@ def _distance(first: int, second: int) -> float:
 
 
 @kernel
-def _find_ways(walls: Array, layer: int) -> Array:
-    """Returns the [to, from] waypoints of one layer. A way to a wall ends at the nearest ground.
+def _find_paths(walls: Array, layer: int) -> Array:
+    """Returns the [to, from] waypoints of a layer. A path to a wall ends at the nearest ground.
 
     From each goal, a search spreads over neighbouring cells. A cell heads for its neighbour's
     waypoint if the line to that is clear, and else for the neighbour, as in Theta*.

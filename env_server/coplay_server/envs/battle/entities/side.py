@@ -18,11 +18,11 @@ from coplay_server.envs.battle.rules.records import as_records, field_count
 from coplay_server.envs.battle.side import Outlook, Side
 
 _SCRATCH_NUMBERS = 1 << 20
-"""SMAC's observations are made for so few copies at a time that they have about this many."""
+"""SMAC's observations are made for a few copies at a time, in a buffer of about this size."""
 
 
 class EntitySide(Side):
-    """The mask, the observation and the orders all need the view, so it is made once, and kept."""
+    """Makes the entity view once in each step, and reads masks, observations and orders from it."""
 
     def __init__(
         self, options: BattleOptions, memory: Mapping[str, Array], walkable: Array, *, stock: bool
@@ -49,7 +49,7 @@ class EntitySide(Side):
         shape = features.allies, width(shapes.smac_observation_parts(options))
         copies = min(len(self.units), math.ceil(_SCRATCH_NUMBERS / math.prod(shape)))
         self._scratch = np.empty((copies, *shape), np.float32)
-        # A new install compiles the view here, as the first reset takes long enough for the engine.
+        # This compiles the view now, so that the first reset only has to compile the engine.
         self.refresh(np.arange(1))
 
     @staticmethod

@@ -20,7 +20,7 @@ SIGHTING = np.dtype(
 OWN = np.dtype(
     [(name, "f8") for name in ("x", "y", "health", "shield", "points")] + [("kind", "i8")]
 )
-"""The agent: its place from the map's centre if it knows that, its shares and points, its type."""
+"""The agent: any known offset from the map's centre, its health, shield, points and type."""
 _MOVE_COLUMNS, _UNIT_COLUMNS = 4, 5
 
 
@@ -41,7 +41,7 @@ def into(frame: Frame, x: float, y: float) -> tuple[float, float]:
 
 @inlined
 def _read_type(row: Array, at: int, type_bits: int, kinds: Array) -> int:
-    """Without a one-hot, the side has only one type."""
+    """Returns the type whose one-hot starts at `at`. A side without a one-hot has one type."""
     column = 0
     for bit in range(1, type_bits):
         if row[unsigned(at + bit)]:

@@ -1,4 +1,4 @@
-"""The global state that goes with the view. Only critics and scripts read it."""
+"""The global state that goes with the entity view. Only critics and scripts read it."""
 
 import math
 from typing import Any

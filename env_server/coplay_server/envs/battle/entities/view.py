@@ -1,4 +1,4 @@
-"""Makes each agent's view of its SMAC observation and mask, its own past, and the table of types.
+"""Makes each agent's view from its SMAC observation and mask, its past actions, and unit stats.
 
 Nothing here gets the battle's units, so an agent can learn nothing from it that SMAC hides.
 """

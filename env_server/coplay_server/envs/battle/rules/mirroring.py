@@ -1,7 +1,7 @@
-"""Carries units from the engine into one side's picture of a battle, and its orders back.
+"""Carries units from the engine into one side's perspective on a battle, and its orders back.
 
-A `listing` is [B, U]: the engine's index of each unit in the picture. `flips` says whether the
-picture mirrors the map's x, and whether its y.
+A `listing` is [B, U]: the engine's index of each unit in the perspective. `flips` says whether the
+perspective mirrors the map's x, and whether its y.
 """
 
 from typing import Any
@@ -29,7 +29,7 @@ def show_units(
     shown_units: Array,
     shown_types: Array,
 ) -> None:
-    """Copies the engine's units and types into the picture."""
+    """Copies the engine's units and types into the perspective."""
     for row in rows:
         for place in range(units.shape[1]):
             index = listing[row, place]
@@ -41,7 +41,7 @@ def show_units(
 def pass_orders(
     rows: Array, listing: Array, flips: tuple[bool, bool], agents: int, given: Array, orders: Array
 ) -> None:
-    """Copies the ORDERs that were `given` to the picture's first `agents` into the engine's."""
+    """Copies the ORDERs that were `given` to the perspective's first `agents` into the engine's."""
     for row in rows:
         for agent in range(agents):
             index = listing[row, agent]

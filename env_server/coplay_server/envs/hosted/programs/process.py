@@ -25,7 +25,7 @@ Reply = TypeVar("Reply")
 
 
 class Process:
-    """It shares the worker's process group, and so ends with the worker."""
+    """The program's process. It shares the worker's process group, and so ends with the worker."""
 
     def __init__(self, words: list[str], seconds: float) -> None:
         """Starts the program, which gets `seconds` for each reply."""

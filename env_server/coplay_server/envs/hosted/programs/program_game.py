@@ -43,7 +43,7 @@ class ProgramGames:
 
 
 class ProgramGame:
-    """One copy. It follows who is there and the time limit, so that the program need not."""
+    """One copy. It tracks the live agents and the time limit, so that the program need not."""
 
     def __init__(self, process: Process, described: Description, copy: int) -> None:
         self._process = process
@@ -117,7 +117,7 @@ class ProgramGame:
         return self._ask("render", replies.frame)
 
     def close(self) -> None:
-        """It does nothing, since the process belongs to all copies."""
+        """Does nothing, since the process belongs to all copies."""
 
     def _snapshot(self) -> Array:
         return np.array([self._steps, *self._status.values()], np.int64)
@@ -167,10 +167,8 @@ class ProgramGame:
         self._read_state(reply.state)
         if reply.masks is not None and not self._described.masks:
             raise ValueError('the reply has masks, but that to describe lacks "masks": true')
-        masks, given_infos = (
-            self._by_agent(reply.masks, "masks"),
-            self._by_agent(reply.info, "info"),
-        )
+        masks = self._by_agent(reply.masks, "masks")
+        given_infos = self._by_agent(reply.info, "info")
         observations, infos = {}, {}
         for agent, seen in self._by_agent(reply.observations, "observations").items():
             status, space = self._status[agent], self._observation_spaces[agent]
