@@ -52,7 +52,7 @@ class Handlers:
                 if method.name == "StepStream":
                     routes[method.name] = grpc.stream_stream_rpc_method_handler(self._stream)
                 else:
-                    # On the wire it is the same. So the request is read only once it is admitted.
+                    # A stream of one request is alike on the wire, and is read only if admitted.
                     handle = self._unary(method, getattr(service, to_snake(method.name)))
                     routes[method.name] = grpc.stream_unary_rpc_method_handler(handle)
             handler = grpc.method_handlers_generic_handler(described.full_name, routes)
@@ -66,9 +66,9 @@ class Handlers:
             with self._threads.held(visit.owner, "stream"), self._gate.watching(visit):
                 for data in requests:
                     self._gate.check(visit)
-                    with self._pacer.turn(visit.owner.user):
+                    with self._pacer.turn(visit.owner.user) as call:
                         reply = self._step(data, visit, latency)
-                        self._pacer.charge_bytes(visit.owner.user, len(data) + len(reply))
+                        call.message_bytes = len(data) + len(reply)
                         yield reply
         except CoplayError as error:
             _abort(context, self._status(error, "StepStream", visit))

@@ -12,18 +12,17 @@ from coplay.tensors import Array
 from coplay_server.envs.base import Outcome, Slot
 from coplay_server.envs.battle import shapes
 from coplay_server.envs.battle.entities import past, state, view
-from coplay_server.envs.battle.entities.sighting import Scenario
 from coplay_server.envs.battle.entities.tables import MATCHUPS
 from coplay_server.envs.battle.options import MAX_STEPS, BattleOptions
 from coplay_server.envs.battle.rules.records import as_records, field_count
 from coplay_server.envs.battle.side import Outlook, Side
 
 _SCRATCH_NUMBERS = 1 << 20
-"""SMAC's observations are made for so few copies at a time that they have about this many."""
+"""SMAC's observations are made for a few copies at a time, in a buffer of about this size."""
 
 
 class EntitySide(Side):
-    """The mask, the observation and the orders all need the view, so it is made once, and kept."""
+    """Makes the entity view once in each step, and reads masks, observations and orders from it."""
 
     def __init__(
         self, options: BattleOptions, memory: Mapping[str, Array], walkable: Array, *, stock: bool
@@ -31,14 +30,6 @@ class EntitySide(Side):
         """`stock` says whether the enemies are the game's own units."""
         super().__init__(options, memory, walkable)
         features, teams = self.features, options.teams
-        self._scenario = Scenario(
-            *teams.sizes,
-            features.ally_shields,
-            features.enemy_shields,
-            features.type_bits,
-            features.own_position,
-            options.max_steps,
-        )
         names = [teams.one_hot(side) or teams.possible_types(side) for side in (0, 1)]
         self._kinds = np.array([[NAMES.index(name) for name in own] for own in names])
         self._kinds[1] += STOCK * stock
@@ -58,7 +49,7 @@ class EntitySide(Side):
         shape = features.allies, width(shapes.smac_observation_parts(options))
         copies = min(len(self.units), math.ceil(_SCRATCH_NUMBERS / math.prod(shape)))
         self._scratch = np.empty((copies, *shape), np.float32)
-        # A new install compiles the view here, as the first reset takes long enough for the engine.
+        # This compiles the view now, so that the first reset only has to compile the engine.
         self.refresh(np.arange(1))
 
     @staticmethod
@@ -85,7 +76,7 @@ class EntitySide(Side):
             some = rows[start : start + len(self._scratch)]
             observations = self._scratch[: len(some)]
             super().observe(some, observations)
-            given = observations, super().legal(some), self._scenario, self._kinds, self._stats
+            given = observations, super().legal(some), self.features, self._kinds, self._stats
             view.look(
                 *given, MATCHUPS, some, self._recent, self._reckoning, self._parts, self._meant
             )
@@ -101,7 +92,7 @@ class EntitySide(Side):
         size = field_count(entities.TOTALS)
         fighters, totals = out[:, :-size].view(entities.FIGHTER), out[:, -size:]
         steps, allies = self._reckoning["steps"][:, 0], self.features.allies
-        given = *self._world, MATCHUPS, allies, steps, self._options.max_steps
+        given = *self._world, MATCHUPS, allies, steps, self.features.max_steps
         state.describe(rows, *given, fighters, as_records(totals, entities.TOTALS))
 
     def outlooks(self, row: int) -> list[Outlook]:
