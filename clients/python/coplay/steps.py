@@ -1,5 +1,6 @@
 """The arrays of one step, and the actions that answer it."""
 
+import itertools
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -48,6 +49,12 @@ def map_actions(change: Callable[..., Array], *given: Array | Actions) -> Any:
 def actions_of(actions: Array | Actions, copies: slice) -> Any:
     """Returns the actions of some copies."""
     return map_actions(lambda array: array[copies], actions)
+
+
+def slices(sizes: Iterable[int]) -> list[slice]:
+    """Returns the slices that cut an axis into consecutive pieces of these sizes."""
+    edges = itertools.accumulate(sizes, initial=0)
+    return [slice(start, end) for start, end in itertools.pairwise(edges)]
 
 
 @dataclass(slots=True, kw_only=True)

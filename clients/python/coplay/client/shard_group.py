@@ -1,7 +1,6 @@
 """Makes one call on all the shards of a batch, so that it is applied to all of them or to none."""
 
 import contextlib
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,6 +47,7 @@ class ShardGroup:
         self.num_envs = sum(shard.num_envs for shard in shards)
         self.first_index = shards[0].first_index
         self.view = shards[0].view
+        self._rows = dict(zip(shards, steps.slices(it.num_envs for it in shards), strict=True))
 
     def split(self, array: Array, field: str, copy_shape: tuple[int, ...]) -> list[Array]:
         """Cuts an array with a row for each copy into one array for each shard."""
@@ -58,15 +58,13 @@ class ShardGroup:
             raise InvalidArgumentError(
                 f"{field} has shape {list(array.shape)}, but needs {list(needed)}"
             )
-        edges = itertools.accumulate((shard.num_envs for shard in self.shards), initial=0)
-        return [array[start:end] for start, end in itertools.pairwise(edges)]
+        return [array[rows] for rows in self._rows.values()]
 
     def locate(self, copy: int) -> tuple[Shard, int]:
         """Returns the shard that has a copy, and the copy's row there."""
-        for shard in self.shards:
-            row = copy - self._offset(shard)
-            if row < shard.num_envs:
-                return shard, row
+        for shard, rows in self._rows.items():
+            if copy < rows.stop:
+                return shard, copy - rows.start
         raise InvalidArgumentError(f"copy is {copy}, but should be below {self.num_envs}")
 
     def decode(self, replies: Sequence[Reply]) -> Step:
@@ -129,9 +127,6 @@ class ShardGroup:
         for shard in self.shards:
             shard.close()
 
-    def _offset(self, shard: Shard) -> int:
-        return shard.first_index - self.first_index
-
     def _check_step(self, call: GroupCall) -> None:
         """Raises if any shard would refuse the actions."""
         for shard, payload in zip(self.shards, call.payloads, strict=True):
@@ -164,6 +159,6 @@ class ShardGroup:
     def _renumber(self, error: CoplayError, shard: Shard) -> CoplayError:
         """Names a copy by its row in the batch, where the server named its row in the shard."""
         if isinstance(error, InvalidArgumentError) and error.action is not None:
-            copy = self._offset(shard) + error.action.copy
+            copy = self._rows[shard].start + error.action.copy
             return error.action._replace(copy=copy).as_error()
         return error
