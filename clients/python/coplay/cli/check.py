@@ -1,19 +1,17 @@
 """`coplay check` runs the conformance suite against a server."""
 
-import contextlib
 from typing import Annotated
 
 import typer
 
-from coplay.cli.common import CredentialsOption, TimeoutOption
+from coplay.cli.common import AddressArgument, CredentialsOption, TimeoutOption, one_server
 from coplay.errors import CoplayError, NotFoundError
-from coplay.transport import clock
 
 _USUAL = ("public-goods", "pursuit-3v1", "battle-3m")
 
 
 def check(
-    address: Annotated[str, typer.Argument(help="HOST:PORT.")],
+    address: AddressArgument,
     names: Annotated[
         list[str] | None,
         typer.Option("--env", help="One to check. May be repeated. By default, three."),
@@ -26,18 +24,12 @@ def check(
 
     from coplay.conformance import promises, seats
     from coplay.conformance.subject import BrokenPromiseError, InapplicableError, Subject
-    from coplay.failover.servers import Servers
-    from coplay.transport.connection import Connection
-    from coplay.transport.credentials import Credentials
-    from coplay.v1.service_pb2 import ListEnvironmentsResponse
+    from coplay.v1 import service_pb2 as pb
 
     failed: list[promises.Check] = []
-    with contextlib.closing(
-        Connection(address, Credentials.find(credentials), timeout)
-    ) as connection:
-        Servers([connection], timeout, None).greet()  # It says why, if nothing answers.
-        reply = connection.call("ListEnvironments", b"", clock.now() + timeout)
-        specs = ListEnvironmentsResponse.FromString(reply).environments
+    with one_server(address, credentials, timeout) as server:
+        reply = server.query("ListEnvironments", pb.ListEnvironmentsRequest())
+        specs = pb.ListEnvironmentsResponse.FromString(reply).environments
         offered = [spec.name for spec in specs if not spec.unavailable]
         chosen = names or [name for name in _USUAL if name in offered] or offered[:3]
         if not chosen or set(chosen) - set(offered):
@@ -46,7 +38,7 @@ def check(
             for promise in (*promises.CHECKS, *seats.CHECKS):
                 verdict, reason = "ok", ""
                 try:
-                    promise(Subject(connection, name, timeout))
+                    promise(Subject(server.connections[0], name, timeout))
                 except InapplicableError as error:
                     verdict, reason = "skipped", f" ({error})"
                 except grpc.RpcError as error:

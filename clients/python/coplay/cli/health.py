@@ -1,15 +1,13 @@
 """`coplay health`: a probe that works under TLS, as those built into Kubernetes do not."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from coplay.cli.common import CredentialsOption, TimeoutOption
+from coplay.cli.common import LOCAL_ADDRESS, AddressArgument, CredentialsOption, TimeoutOption
 from coplay.errors import UnavailableError
 
 
 def health(
-    address: Annotated[str, typer.Argument(help="HOST:PORT.")] = "127.0.0.1:50051",
+    address: AddressArgument = LOCAL_ADDRESS,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 3.0,
 ) -> None:

@@ -1,13 +1,19 @@
 """`coplay status` shows who is using a server, and `coplay evict` stops them."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coplay.cli.common import CredentialsOption, TimeoutOption, print_table
+from coplay.cli.common import (
+    LOCAL_ADDRESS,
+    AddressArgument,
+    CredentialsOption,
+    TimeoutOption,
+    one_server,
+    print_table,
+)
 from coplay.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -15,14 +21,11 @@ if TYPE_CHECKING:
 
     from coplay.v1.usage_pb2 import RunUsage
 
-AddressArgument = Annotated[str, typer.Argument(help="HOST:PORT.")]
-
-_LOCAL = "127.0.0.1:50051"
 _HEADER = ("User", "Run", "Clients", "Simulators", "Steps/s", "Memory", "Idle")
 
 
 def status(
-    address: AddressArgument = _LOCAL,
+    address: AddressArgument = LOCAL_ADDRESS,
     as_json: Annotated[bool, typer.Option("--json", help="Print it for a program.")] = False,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 10.0,
@@ -46,7 +49,7 @@ def status(
 
 def evict(
     user: Annotated[str, typer.Option(metavar="NAME", help="Whose simulators to close.")],
-    address: AddressArgument = _LOCAL,
+    address: AddressArgument = LOCAL_ADDRESS,
     run: Annotated[str | None, typer.Option(metavar="NAME", help="Only those of this run.")] = None,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
@@ -68,19 +71,11 @@ def evict(
 def _call(
     address: str, method: str, request: "Message", credentials: Path | None, timeout: float
 ) -> bytes:
-    from coplay.failover.servers import Servers
-    from coplay.transport.connection import Connection
-    from coplay.transport.credentials import Credentials
     from coplay.transport.settings import USAGE_SERVICE
 
-    def attempt(connection: Connection, deadline: float) -> bytes:
-        return connection.call(f"{USAGE_SERVICE}/{method}", request.SerializeToString(), deadline)
-
-    with contextlib.closing(Connection(address, Credentials.find(credentials), timeout)) as only:
-        servers = Servers([only], timeout, None)
-        servers.greet()
+    with one_server(address, credentials, timeout) as server:
         try:
-            return servers.retry(attempt, only)
+            return server.query(f"{USAGE_SERVICE}/{method}", request)
         except UnsupportedError:
             raise UnsupportedError(f"the server at {address} is too old to have users") from None
 

@@ -306,12 +306,7 @@ class Client:
         return GuestEnv(shard, self._pool, seed, self.limits.max_message_bytes, self)
 
     def _query(self, method: str, request: Message) -> bytes:
-        data = request.SerializeToString()
-
-        def attempt(connection: Connection, deadline: float) -> bytes:
-            return connection.call(method, data, deadline)
-
-        return self._pool.run(partial(self._servers.retry, attempt, self._homes[0]))
+        return self._pool.run(partial(self._servers.query, method, request))
 
 
 @atexit.register

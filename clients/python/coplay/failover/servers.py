@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from google.protobuf.message import Message
+
 from coplay.errors import LimitError, UnavailableError
 from coplay.transport import clock
 from coplay.transport.connection import Connection
@@ -101,6 +103,11 @@ class Servers:
             time.sleep(_PAUSE_SECONDS)
         causes = "; ".join(str(failure) for failure in failures.values())
         raise UnavailableError(f"gave up after {self.timeout:g} seconds: {causes}")
+
+    def query(self, method: str, request: Message) -> bytes:
+        """Makes a call that concerns no simulator, on the first server that answers."""
+        data = request.SerializeToString()
+        return self.retry(lambda each, deadline: each.call(method, data, deadline), self.living[0])
 
     def note_recovery(self, kind: str, message: str) -> None:
         with self._lock:
