@@ -20,8 +20,10 @@ from coplay.conformance.subject import (
     read,
     require,
     require_refusal,
+    step_request,
 )
 from coplay.errors import ServerError
+from coplay.steps import Actions
 from coplay.v1 import service_pb2 as pb
 
 Check = Callable[[Subject], None]
@@ -49,15 +51,12 @@ def _refuses(subject: Subject, code: Code, what: str, method: str, *request: Any
 
 
 def _illegal(subject: Subject, game: Game) -> pb.StepRequest:
-    request, spec = game.move(), subject.spec
+    """Returns a game's next step, with actions that no agent may take."""
+    spec = subject.spec
     shape = (COPIES, spec.num_agents)
-    if spec.num_choices:
-        request.discrete_actions.Clear()
-        tensors.pack(np.full(shape, spec.num_choices), request.discrete_actions)
-    if spec.action_size:
-        request.continuous_actions.Clear()
-        tensors.pack(np.full((*shape, spec.action_size), np.nan), request.continuous_actions)
-    return request
+    discrete = np.full(shape, spec.num_choices) if spec.num_choices else None
+    continuous = np.full((*shape, spec.action_size), np.nan) if spec.action_size else None
+    return game.numbered(step_request(Actions(discrete, continuous)))
 
 
 @promise

@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 import numpy as np
@@ -20,6 +20,8 @@ from coplay.v1.tensor_pb2 import Tensor
 
 EVERYTHING = steps.view(steps.FIELDS)
 COPIES = 3
+
+Request = TypeVar("Request", pb.ResetRequest, pb.RestoreRequest, pb.StepRequest)
 
 
 class BrokenPromiseError(Exception):
@@ -55,6 +57,16 @@ def read(message: pb.TimeStep) -> Step:
     }
     info = {key: tensors.unpack(value, key) for key, value in message.info.items()}
     return Step(info=info, digest=message.digest, **arrays)
+
+
+def step_request(actions: Actions) -> pb.StepRequest:
+    """Returns a request to play these actions, which has no simulator or number yet."""
+    request = pb.StepRequest(view=EVERYTHING)
+    if actions.discrete is not None:
+        tensors.pack(actions.discrete, request.discrete_actions)
+    if actions.continuous is not None:
+        tensors.pack(actions.continuous, request.continuous_actions)
+    return request
 
 
 class Subject:
@@ -107,7 +119,7 @@ class Game:
         self._rng = np.random.default_rng(0)
         self.apply("Reset", pb.ResetRequest(view=EVERYTHING))
 
-    def numbered(self, request: Any) -> Any:
+    def numbered(self, request: Request) -> Request:
         """Returns a copy of the request, addressed as this simulator's next call."""
         own = type(request).FromString(request.SerializeToString())
         own.simulator_id, own.sequence = self.id, self.sequence + 1
@@ -126,15 +138,8 @@ class Game:
         """Draws a legal step, or some rows of one that is legal `after` another game's last."""
         spec, last = self._subject.spec, (after or self).last
         drawn = sampling.sample_actions(spec, len(last.alive), last.action_mask, self._rng)
-        if not isinstance(drawn, Actions):
-            drawn = Actions(drawn, None) if spec.num_choices else Actions(None, drawn)
-        request = pb.StepRequest(view=EVERYTHING)
-        if drawn.discrete is not None:
-            tensors.pack(drawn.discrete[rows], request.discrete_actions)
-        if drawn.continuous is not None:
-            tensors.pack(drawn.continuous[rows], request.continuous_actions)
-        numbered: pb.StepRequest = self.numbered(request)
-        return numbered
+        actions = steps.by_kind(drawn, is_discrete=bool(spec.num_choices))
+        return self.numbered(step_request(steps.actions_of(actions, rows)))
 
     def play(self) -> pb.TimeStep:
         return self.apply("Step", self.move())
