@@ -65,7 +65,7 @@ def test_a_reply_that_one_seat_lost_with_the_server_is_made_again(
         request.getfixturevalue("frequent_snapshots")
     with Game(*clients, client, task) as game:
         game.play(3)  # In public goods, the next step ends an episode.
-        victim, read = game.seats[unlucky], SeatHandle._read
+        victim, read = game.seats[unlucky], SeatHandle._find_step
         others = [seat for seat in game.seats if seat is not victim]
         handle, others_have_theirs = victim._group.shards[0]._handle, threading.Event()
 
@@ -76,7 +76,7 @@ def test_a_reply_that_one_seat_lost_with_the_server_is_made_again(
             others_have_theirs.wait()
             raise UnavailableError("the reply was lost")
 
-        monkeypatch.setattr(SeatHandle, "_read", drop)
+        monkeypatch.setattr(SeatHandle, "_find_step", drop)
         for seat, actions in game.draw().items():
             seat.send(actions)
         for seat in others:

@@ -12,12 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from coplay import observations
-from coplay.adapters.transcripts import (
-    Infos,
-    batch_infos,
-    own_infos,
-    own_rewards,
-)
+from coplay.adapters.transcripts import Infos, batch_infos, own_infos, own_rewards
 from coplay.client.client import Client, CredentialsSource, connect
 from coplay.client.remote_env import RemoteEnv
 from coplay.codec import actions as action_codec
@@ -136,11 +131,10 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
             raise PreconditionError('some episodes are over: reset them with options["reset_mask"]')
         step = self._play(self._encode(actions), restarting)
         ended = step.ended | step.lost
+        rewards = own_rewards(self._env.spec, step)
         if self._env.spec.hosted:
-            rewards = own_rewards(self._env.spec, step)
             infos, final_info = self._hosted_infos(step)
         else:
-            rewards = step.reward.ravel().astype(np.float64)
             infos, final_info = self._built_in_infos(step, played=~restarting)
         shown = step.observation
         if self._mode is AutoresetMode.SAME_STEP:

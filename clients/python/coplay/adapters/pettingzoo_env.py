@@ -226,12 +226,7 @@ class RemoteParallelEnv(ParallelEnv[Any, Any, Any]):
 
     def _infos(self, step: Step, agents: list[Hashable]) -> ByAgent:
         shared = {key: float(array[0]) for key, array in step.info.items()}
-        infos: ByAgent = {agent: dict(shared) for agent in agents}
-        if self._env.spec.mask_source == "info":
-            for agent in agents:
-                if isinstance(self.action_spaces[agent], spaces.Discrete):
-                    infos[agent]["action_mask"] = self._mask(step, self._rows[agent])
-        return infos
+        return {agent: dict(shared) for agent in agents}
 
     def _mask(self, step: Step, row: int) -> Array:
         assert step.action_mask is not None

@@ -86,11 +86,12 @@ class SimulatorHandle:
             self._sent = None
         else:
             data = self.connection.call(call.method, self._request(call), deadline)
-        reply = self._read(call, data)
-        if call.method in STEP_RESPONSES:
-            reply = Reply(*compression.expand(reply.data, reply.start, reply.end))
-            self._step_bytes = reply.end - reply.start
-            self.connection.link.note_step(self._step_bytes, deadline)
+        if call.method not in STEP_RESPONSES:
+            return Reply(data)
+        start, end = self._find_step(call, data)
+        reply = Reply(*compression.expand(data, start, end))
+        self._step_bytes = reply.end - reply.start
+        self.connection.link.note_step(self._step_bytes, deadline)
         return reply
 
     def query(self, method: str, payload: bytes, deadline: float) -> bytes:
@@ -102,14 +103,13 @@ class SimulatorHandle:
             self.connection.close_stream(self._stream)
         self.connection.release(self.simulator.id)
 
-    def _read(self, call: Call, data: bytes) -> Reply:
-        kind = STEP_RESPONSES.get(call.method)
-        if kind is None:
-            return Reply(data)
+    def _find_step(self, call: Call, data: bytes) -> tuple[int, int]:
+        """Returns where a response has its TimeStep, or raises what it has instead."""
+        kind = STEP_RESPONSES[call.method]
         start, end, rest = wire.extract(data, 0, len(data), kind.STEP_FIELD_NUMBER)
         if start == end:
             raise status.unpack(pb.StepResponse.FromString(rest).refusal)
-        return Reply(data, start, end)
+        return start, end
 
     def _request(self, call: Call) -> bytes:
         # All four requests start with these two fields, and messages merge when they are joined.

@@ -1,7 +1,7 @@
 """The numbered calls of a seat, whose replies also carry a turn, or say that the call must wait."""
 
 from coplay.codec import status, wire
-from coplay.transport.calls import STEP_RESPONSES, Call, Reply, SimulatorHandle
+from coplay.transport.calls import STEP_RESPONSES, Call, SimulatorHandle
 from coplay.transport.connection import Connection
 from coplay.v1 import seats_pb2
 from coplay.v1 import service_pb2 as pb
@@ -34,10 +34,8 @@ class SeatHandle(SimulatorHandle):
             self.connection.close_stream(self._stream)
         self.connection.simulators.discard(self.simulator.id)
 
-    def _read(self, call: Call, data: bytes) -> Reply:
-        kind = STEP_RESPONSES.get(call.method)
-        if kind is None:
-            return Reply(data)
+    def _find_step(self, call: Call, data: bytes) -> tuple[int, int]:
+        kind = STEP_RESPONSES[call.method]
         start, end, rest = wire.extract(data, 0, len(data), kind.STEP_FIELD_NUMBER)
         response = kind.FromString(rest)
         if isinstance(response, pb.StepResponse) and response.HasField("refusal"):
@@ -45,7 +43,7 @@ class SeatHandle(SimulatorHandle):
         if not isinstance(response, pb.RestoreResponse) and response.HasField("waiting"):
             raise StillWaiting(response.waiting)
         self.turn = response.turn
-        return Reply(data, start, end)
+        return start, end
 
     def _request(self, call: Call) -> bytes:
         request = super()._request(call)
