@@ -17,6 +17,7 @@ import torch
 import coplay
 from battle_floors import Policy, Row, measure, write
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
+from coplay.battles.teams import RACES
 from coplay.teams import TeamView
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
@@ -29,11 +30,6 @@ EPISODES, OWN_BATTLES = 256, 20
 FLOORS = Path(__file__).parent.parent / "docs/results/battles/floors.csv"
 VIEW = {"observation": "entities"}
 BENCHMARKS = [name for name in SCENARIOS if name in SMAC_MAPS or "_vs_" in name]
-RACES = (
-    ("marine", "marauder", "medivac"),
-    ("stalker", "zealot", "colossus"),
-    ("zergling", "hydralisk", "baneling"),
-)
 STAGES: tuple[dict[str, Any], ...] = (
     {},
     {"ground": "band", "enemy_orders": "march"},
@@ -85,7 +81,7 @@ def script_wins(
 def draw_battle(rng: random.Random) -> dict[str, Any] | None:
     """Draws two armies of different races, or gives None if one is plainly the stronger."""
     armies = []
-    for race in rng.sample(RACES, 2):
+    for race in rng.sample(list(RACES.values()), 2):
         first, second, support = race
         army = {first: rng.randint(0, 14), second: rng.randint(0, 6)}
         army[support] = rng.choice([0, 0, 1, 2])

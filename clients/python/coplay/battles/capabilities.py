@@ -5,16 +5,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from coplay.battles.teams import DRAWN
+from coplay.battles.teams import DRAWN, RACES
 from coplay.errors import InvalidArgumentError
 from coplay.hints import brief, suggest
 from coplay.validation import Options, validate
 
-_RACES = {
-    "10gen_protoss": ("stalker", "zealot", "colossus"),
-    "10gen_terran": ("marine", "marauder", "medivac"),
-    "10gen_zerg": ("zergling", "hydralisk", "baneling"),
-}
+SMACV2_MAPS = {f"10gen_{race}": race for race in sorted(RACES)}
+"""SMACv2 has a map for each race."""
 _FIXED_STARTS = {"reflect_chance": None, "ally_start": [[8, 16]], "enemy_start": [[24, 16]]}
 
 
@@ -47,27 +44,24 @@ class _Capabilities(Options):
     start_positions: _StartPositions = _StartPositions(dist_type="surrounded")
 
 
-def is_smacv2_map(map_name: str) -> bool:
-    return map_name in _RACES
-
-
 def scenario_of(map_name: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Returns the scenario and the options that play one of SMACv2's maps under a config."""
-    if map_name not in _RACES:
+    if map_name not in SMACV2_MAPS:
         raise InvalidArgumentError(
-            f"capability_config needs one of the maps {list(_RACES)}, not {brief(map_name)}"
+            f"capability_config needs one of the maps {list(SMACV2_MAPS)}, not {brief(map_name)}"
         )
     checked = validate(_Capabilities, _plain(config), noun="key", prefix="capability_config.")
-    teams, race = checked.team_gen, _RACES[map_name]
+    teams, race = checked.team_gen, SMACV2_MAPS[map_name]
+    units = RACES[race]
     for name in [*teams.unit_types, *teams.exception_unit_types]:
-        if name not in race:
+        if name not in units:
             raise InvalidArgumentError(
-                f"{map_name} has no unit {brief(name)}: {suggest(name, race)}"
+                f"{map_name} has no unit {brief(name)}: {suggest(name, units)}"
             )
     if len(teams.weights) != len(teams.unit_types):
         raise InvalidArgumentError("capability_config.team_gen needs a weight for each unit type")
     # All of the race's types keep their column in the one-hot.
-    weights = dict.fromkeys(race, 0.0)
+    weights = dict.fromkeys(units, 0.0)
     for name, weight in zip(teams.unit_types, teams.weights, strict=True):
         weights[name] += weight
     options: dict[str, Any] = {
@@ -84,7 +78,7 @@ def scenario_of(map_name: str, config: Mapping[str, Any]) -> tuple[str, dict[str
     else:
         chances = {"surrounded_and_reflect": starts.p, "surrounded": 0.0, "reflect_position": 1.0}
         options["reflect_chance"] = chances[starts.dist_type]
-    return f"{map_name.removeprefix('10gen_')}_5_vs_5", options
+    return f"{race}_5_vs_5", options
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The order in which a battle lists its units, and their types."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -25,18 +26,14 @@ CREATION_ORDER: tuple[UnitName, ...] = (
 )
 """SMAC's maps create units in this order."""
 
-_SMACV2_ORDER: tuple[UnitName, ...] = (
-    "marine",
-    "marauder",
-    "medivac",
-    "stalker",
-    "zealot",
-    "colossus",
-    "zergling",
-    "hydralisk",
-    "baneling",
-    "spine_crawler",
-)
+RACES: dict[str, tuple[UnitName, ...]] = {
+    "terran": ("marine", "marauder", "medivac"),
+    "protoss": ("stalker", "zealot", "colossus"),
+    "zerg": ("zergling", "hydralisk", "baneling"),
+}
+"""The units of each race in SMACv2. The name of each of its scenarios begins with a race."""
+
+_SMACV2_ORDER: tuple[UnitName, ...] = (*itertools.chain(*RACES.values()), "spine_crawler")
 
 
 class Teams(NamedTuple):

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from coplay.battles import capabilities
+from coplay.battles.teams import RACES
 from coplay.errors import InvalidArgumentError
 from coplay.hints import brief, suggest
 
-RACES = ("protoss", "terran", "zerg")
-"""The name of each of SMACv2's scenarios begins with one of these."""
 _FIXED = {
     "step_mul": 8,
     "move_amount": 2,
@@ -107,11 +106,11 @@ def battle_of(
     map_name: str, config: Mapping[str, Any] | None, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     """Returns the scenario for a map, and the options that make it behave as the original."""
-    if config or capabilities.is_smacv2_map(map_name):
+    if config or map_name in capabilities.SMACV2_MAPS:
         scenario, options = capabilities.scenario_of(map_name, config or {})
     else:
         # SMAC pays for the enemies' regeneration, and SMACv2 does not.
-        is_smacv2 = map_name.startswith(RACES)
+        is_smacv2 = map_name.startswith(tuple(RACES))
         scenario, options = map_name, {"pay_regeneration": not is_smacv2}
     options |= {key: settings[key] for key in _PASSED_ON if key in settings}
     if settings.get("heuristic_ai"):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coplay.battles.state import read_sides
-from coplay.battles.teams import Teams
+from coplay.battles.teams import RACES, Teams
 from coplay.battles.units import (
     FIRST_ATTACK,
     MAP_SIZE,
@@ -27,7 +27,7 @@ from coplay.smac import names, rewards
 from coplay.smac.features import Features
 from coplay.smac.heuristic import Heuristic, within_reach
 from coplay.smac.multi_agent_env import MultiAgentEnv
-from coplay.smac.settings import RACES, Switches, battle_of, check_options, read_switches
+from coplay.smac.settings import Switches, battle_of, check_options, read_switches
 from coplay.smac.units import ALLY, ENEMY, Unit, Units, read_units
 from coplay.specs import split
 from coplay.steps import Step
