@@ -101,6 +101,9 @@ class Step:
         return ended
 
 
+Policy = Callable[[Step], Array | Actions]
+"""Anything that answers a step with actions."""
+
 _OTHER_FIELDS = ("info", "digest", "episode_info", "transcripts", "typed")
 _ARRAY_FIELDS = [each.name for each in fields(Step) if each.name not in _OTHER_FIELDS]
 

@@ -100,6 +100,14 @@ def test_only_kiting_beats_three_zealots(client):
     assert won["nearest"] == won["focus"] == 0
 
 
+def test_each_info_of_an_episode_is_summed_up_as_the_spec_says(client):
+    with client.make("probe", 2, length=3, uneven=True) as env:
+        results = play_episodes(env, lambda _: env.sample_actions())
+    assert results["t_last"].tolist() == [3, 4]
+    assert results["t_sum"].tolist() == [6, 10]
+    assert results["t_mean"].tolist() == [2, 2.5]
+
+
 def test_what_they_cannot_play_is_refused(client):
     with pytest.raises(InvalidArgumentError, match="did you mean 'kite'"):
         ScriptedTeam(client.describe("battle-3m"), "kit")
