@@ -34,6 +34,12 @@ def test_check_says_that_the_needed_promises_are_enough(command, bare):
     assert conclusion.startswith("Training can use this server")
 
 
+def test_an_environment_without_a_schema_of_options_is_described(command, bare):
+    code, output = command("envs", "bits", "--server", bare[0])
+    assert not code
+    assert "1: caller" in output
+
+
 @pytest.mark.slow
 def test_a_run_trains_there_and_its_evaluation_asks_for_that_server(command, bare, tmp_path):
     changes = {"env.name": "bits", "steps": 2048, "eval.episodes": 64, "eval.num_envs": 64}

@@ -60,7 +60,7 @@ def _print_spec(spec: "Spec") -> None:
             json.dumps(spec.options[key]),
             schema.get("description", "") + (" Mutable." if key in spec.mutable_options else ""),
         )
-        for key, schema in spec.options_schema["properties"].items()
+        for key, schema in spec.options_schema.get("properties", {}).items()
     ]
     if spec.options_schema.get("additionalProperties"):
         print("Options are passed to its constructor.")
