@@ -301,6 +301,7 @@ def test_two_allies_see_each_other_if_the_first_sees_the_second(server, first, s
 @pytest.mark.parametrize(
     ("options", "settings", "message"),
     [
+        ({"observation": "entities"}, {}, "SMAC's state"),
         ({"reward": "local"}, {}, "one reward"),
         ({"reward": "global"}, {"reward_win": 1}, "would replace reward='global'"),
         ({"order": "nearest"}, {"heuristic_ai": True}, "order='fixed'"),

@@ -89,6 +89,10 @@ def check_options(options: Mapping[str, Any], switches: Switches) -> None:
         raise InvalidArgumentError(
             "SMAC's class plays one side: for opponent='agents', use coplay.parallel_env"
         )
+    if options.get("observation") == "entities":
+        raise InvalidArgumentError(
+            "SMAC's class has SMAC's state: for observation='entities', use coplay.parallel_env"
+        )
     reward = options.get("reward", "smac")
     if reward == "local":
         raise InvalidArgumentError(
