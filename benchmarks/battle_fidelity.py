@@ -6,7 +6,6 @@ docs/findings/battles.md gives. Change the engine by what `replays` shows. The w
 """
 
 import argparse
-import csv
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,18 +14,14 @@ import numpy as np
 import torch
 
 import coplay
-from battle_floors import SEED, Row, measure, random_play, write
+from battle_floors import SEED, measure, random_play
 from battle_recordings import read_episodes, read_replays, replay_files
 from battle_replays import compare, start_battle
 from coplay_learner.policies.importing.pymarl import pymarl_policy
+from tables import Row, read, report
 
 PARTS = ("replays", "policies", "random")
 LOGS = Path(__file__).parent.parent / "docs/results/battles/logged-random-play.csv"
-
-
-def read_table(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 def replays(folder: Path, seed: int) -> Iterator[Row]:
@@ -45,7 +40,7 @@ def replays(folder: Path, seed: int) -> Iterator[Row]:
 
 def policies(client: coplay.Client, folder: Path, episodes: int, seed: int) -> Iterator[Row]:
     """Yields the score of each policy that has one on the game, beside its score here."""
-    for entry in read_table(folder / "policies.csv"):
+    for entry in read(folder / "policies.csv"):
         if not entry["game_won"]:
             continue
         name = f"battle-{entry['map']}"
@@ -74,7 +69,7 @@ def print_gaps(scores: list[dict[str, str]]) -> None:
 
 def random_beside_logs(client: coplay.Client) -> Iterator[Row]:
     """Yields random play's return and length, and their ratios to those logged on the game."""
-    for logged in read_table(LOGS):
+    for logged in read(LOGS):
         figures = random_play(client, logged["map"])
         row: Row = {"map": logged["map"]}
         for key in ("return", "length"):
@@ -95,16 +90,16 @@ def main() -> None:
     if not folder.is_dir():
         parser.error(f"{folder} is not a folder")
     if "replays" in parts:
-        write(out / "replays.csv", replays(folder, arguments.seed))
+        report(out / "replays.csv", replays(folder, arguments.seed))
     if "random" in parts:
         with coplay.connect(timeout=600) as client:
-            write(out / "random.csv", random_beside_logs(client))
+            report(out / "random.csv", random_beside_logs(client))
     if "policies" in parts:
         torch.set_num_threads(1)
         with coplay.connect(timeout=600) as client:
             scores = policies(client, folder, arguments.episodes, arguments.seed)
-            write(out / "policies.csv", scores)
-        print_gaps(read_table(out / "policies.csv"))
+            report(out / "policies.csv", scores)
+        print_gaps(read(out / "policies.csv"))
 
 
 if __name__ == "__main__":

@@ -4,20 +4,16 @@ floors.csv has random play and the scripted teams on every scenario.
 """
 
 import argparse
-import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import coplay
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
-from coplay.tensors import Array
+from coplay.steps import Policy
 from coplay_server.envs.battle.scenarios import SCENARIOS
-
-Row = dict[str, Any]
-Policy = Callable[[coplay.Step], Array | coplay.Actions]
+from tables import Row, report
 
 SEED = 0
 RANDOM_EPISODES, EPISODES = 1024, 256
@@ -50,28 +46,12 @@ def floors(client: coplay.Client) -> Iterator[Row]:
                 yield {"scenario": scenario, "policy": tactic, **measure(env, team)}
 
 
-def write(path: Path, rows: Iterable[Row]) -> None:
-    table: list[Row] = []
-    for row in rows:
-        if not table:
-            print(*row)
-        print(*row.values(), flush=True)
-        table.append(row)
-    if not table:
-        raise SystemExit(f"There is nothing to measure for {path.name}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(table[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(table)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/battles"))
     out = parser.parse_args().out
     with coplay.connect(timeout=600) as client:
-        write(out / "floors.csv", floors(client))
+        report(out / "floors.csv", floors(client))
 
 
 if __name__ == "__main__":

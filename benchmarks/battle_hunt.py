@@ -11,16 +11,18 @@ import numpy as np
 from PIL import Image
 
 import coplay
-from battle_floors import Policy, Row, measure, write
+from battle_floors import measure
 from coplay.battles.state import read_sides
+from coplay.battles.units import STOP_ACTION
+from coplay.steps import Policy
 from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
 from generalist import BENCHMARKS
+from tables import Row, report
 
 EPISODES, EVALUATION_SEED = 256, 10_000
 FRAMES, FRAME_SIZE = 8, 240
-_STOP = 1
 
 
 class Watcher:
@@ -41,6 +43,11 @@ class Watcher:
             self._count_idle_enemies(self._last, step)
         self.steps, self._last = self.steps + 1, step
         return actions
+
+    @property
+    def idle_share(self) -> float:
+        """The share of the enemies under fire that stood by, out of range."""
+        return self.idle_enemies / max(self.enemies_under_fire, 1)
 
     def _count_idle_enemies(self, last: coplay.Step, step: coplay.Step) -> None:
         """Counts the mobile enemies that stand out of range of all allies while a friend is hit."""
@@ -63,7 +70,7 @@ def open_loop(counts: Array) -> Policy:
 
     def act(step: coplay.Step) -> Array:
         assert step.action_mask is not None
-        preference = next(steps) + 0.5 * (np.arange(counts.shape[-1]) == _STOP)
+        preference = next(steps) + 0.5 * (np.arange(counts.shape[-1]) == STOP_ACTION)
         return np.asarray(np.where(step.action_mask, preference, -1).argmax(axis=-1))
 
     return act
@@ -103,7 +110,6 @@ def hunt(client: coplay.Client, run: RunFolder, name: str, out: Path) -> Row:
         figures = measure(env, watcher)
         blind = measure(env, open_loop(watcher.counts))
     film(client, env.spec, load_policy(run.path, spec=env.spec), out / f"{name}.png")
-    idle_share = watcher.idle_enemies / max(watcher.enemies_under_fire, 1)
     return {
         "scenario": name.removeprefix("battle-"),
         "algorithm": config.algorithm["name"],
@@ -111,7 +117,7 @@ def hunt(client: coplay.Client, run: RunFolder, name: str, out: Path) -> Row:
         "steps": config.steps,
         **figures,
         "open_loop_won": blind["won"],
-        "idle_enemy_share": round(idle_share, 3),
+        "idle_enemy_share": round(watcher.idle_share, 3),
     }
 
 
@@ -125,7 +131,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     with coplay.connect(timeout=600) as client:
         rows = (hunt(client, run, name, arguments.out) for run, name in played)
-        write(arguments.out / "hunt.csv", rows)
+        report(arguments.out / "hunt.csv", rows)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.stats import binomtest
 
 import coplay
-from battle_floors import Row, write
 from coplay.battles import ScriptedTeam, play_episodes
 from coplay.teams import TeamView, join_actions
 from coplay.tensors import Array
+from tables import Row, report
 
 SEED = 100
 GAMES, BATCH = 10_000, 1000
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/battles/sides.csv"))
     out = parser.parse_args().out
     with coplay.connect(timeout=600) as client:
-        write(out, rows(client))
+        report(out, rows(client))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 import coplay
-from battle_floors import Row, write
 from coplay.tensors import Array
 from coplay_learner.config import sources
 from coplay_learner.config.schema import parse_config
@@ -21,6 +20,7 @@ from coplay_learner.policies import playing
 from coplay_learner.policies.saved import choose_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import evaluation, lifecycle
+from tables import Row, report
 
 _REPEATED = {
     "steps": 128_000,
@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/public-goods"))
     arguments = parser.parse_args()
     with coplay.connect() as client, tempfile.TemporaryDirectory() as runs:
-        write(arguments.out / "defector.csv", rows(client, Path(runs), arguments.seeds))
+        report(arguments.out / "defector.csv", rows(client, Path(runs), arguments.seeds))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 import coplay
-from battle_floors import Row, write
 from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
+from tables import Row, report
 
 COPIES, STEPS, SEED = 64, 25, 10_000
 
@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("study", type=Path)
     study = parser.parse_args().study
     with coplay.connect() as client:
-        write(study / "diversity.csv", rows(client, study))
+        report(study / "diversity.csv", rows(client, study))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ teams on battles such as users write. sides.csv has it against those teams, on e
 """
 
 import argparse
-import csv
 import functools
 import random
 from collections.abc import Iterator
@@ -15,14 +14,16 @@ from typing import Any
 import torch
 
 import coplay
-from battle_floors import Policy, Row, measure, write
+from battle_floors import measure
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
 from coplay.battles.teams import RACES
+from coplay.steps import Policy
 from coplay.teams import TeamView
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_server.envs.battle.rules.draws import WORTH
 from coplay_server.envs.battle.scenarios import SCENARIOS, SMAC_MAPS, describe
+from tables import Row, read, report
 
 SEED = 2**62
 """No run trains or evaluates on this seed, or on the next, which chooses the close battles."""
@@ -54,8 +55,7 @@ def play(client: coplay.Client, run: str, scenario: str, options: dict[str, Any]
 def scenarios(client: coplay.Client, run: str) -> Iterator[Row]:
     """Random and scripted play are those that battle_floors.py has measured."""
     trained = {task.env["name"] for task in RunFolder(Path(run)).config().tasks}
-    with FLOORS.open(newline="") as file:
-        floors = {(row["scenario"], row["policy"]): row["won"] for row in csv.DictReader(file)}
+    floors = {(row["scenario"], row["policy"]): row["won"] for row in read(FLOORS)}
     for scenario in BENCHMARKS:
         yield {
             "scenario": scenario,
@@ -136,7 +136,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with coplay.connect(timeout=600) as client:
         for name in arguments.parts:
-            write(arguments.out / f"{name}.csv", parts[name](client, arguments.run))
+            report(arguments.out / f"{name}.csv", parts[name](client, arguments.run))
 
 
 if __name__ == "__main__":

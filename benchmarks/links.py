@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from battle_floors import Row, write
 from contenders import server
 from learners import Learner
 from proxy import Proxy
+from tables import Row, report
 
 LINKS = [(0.001, 1e9), (0.02, 1e9), (0.02, 100e6)]
 """Each has the seconds that it adds to a round trip, and its bits a second."""
@@ -74,7 +74,7 @@ def main() -> None:
         os.sched_setaffinity(0, {learner_core})
         labels = [label for label in RUNS if arguments.only in label]
         rows = (row for label in labels for row in measure(label, address, server_id, proxies))
-        write(arguments.out / "links.csv", rows)
+        report(arguments.out / "links.csv", rows)
 
 
 if __name__ == "__main__":

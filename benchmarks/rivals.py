@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import csv
 import os
 import statistics
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coplay_learner.reports import plotting
+from tables import Row, write
 
 HERE = Path(__file__).parent
 PEERS = ("jaxmarl-tag", "jaxmarl-smax", "jaxmarl-smacv2", "jaxmarl-corridor", "mpe2", "benchmarl")
@@ -70,7 +70,7 @@ class Side:
         return max(zip(map(statistics.median, zip(*turns, strict=True)), sizes, strict=True))[1]
 
 
-def run(race: Race, sides: dict[str, Side]) -> dict[str, str | float]:
+def run(race: Race, sides: dict[str, Side]) -> Row:
     """Each side takes its best batch size. Then they take turns, so that drift hits both."""
     names = race.ours, race.theirs
     best = [sides[name].best_size(name, race.copies) for name in names]
@@ -91,7 +91,7 @@ def run(race: Race, sides: dict[str, Side]) -> dict[str, str | float]:
     return {"work": race.label, "ours": ours, "theirs": theirs, **sizes, **rounded}
 
 
-def draw(path: Path, rows: list[dict[str, str | float]]) -> None:
+def draw(path: Path, rows: list[Row]) -> None:
     with plotting.figure([path], 9, 1 + 0.4 * len(rows)) as drawing:
         axes = drawing.subplots()
         for place, row in enumerate(rows):
@@ -123,11 +123,7 @@ def main() -> None:
             stack, f"{first},{second}", *contenders
         )
         rows = [run(race, sides) for race in races]
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    with (arguments.out / "rivals.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    write(arguments.out / "rivals.csv", rows)
     draw(arguments.out / "rivals.png", rows)
 
 

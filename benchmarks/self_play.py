@@ -6,7 +6,6 @@ Finished runs in --runs are used again. Each run's own CPU time is kept in its f
 """
 
 import argparse
-import csv
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,16 +17,15 @@ import psutil
 import battle_hunt
 import coplay
 from coplay.battles import TACTICS, play_episodes
+from coplay.steps import Policy
 from coplay.teams import TeamView
 from coplay_learner import load_policy
-from coplay_learner.algorithms.base import Policy
 from coplay_learner.config import sources
 from coplay_learner.config.schema import parse_config
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.teams.scripts import scripted_policy
 from coplay_learner.training import lifecycle
-
-Row = dict[str, Any]
+from tables import Row, write
 
 EVALUATION_SEED = 20_000
 BATTLES, CROSS_GAMES, CHASES = 512, 64, 8192
@@ -66,7 +64,7 @@ def script(name: str, spec: coplay.Spec) -> Policy:
     return scripted_policy(name, spec, np.random.default_rng(0))
 
 
-def against_the_scripted_enemy(client: coplay.Client, policy: Callable[..., Any]) -> Row:
+def against_the_scripted_enemy(client: coplay.Client, policy: Policy) -> Row:
     with client.make("battle-2s3z", BATTLES, EVALUATION_SEED, autoreset=False) as env:
         results = play_episodes(env, policy)
     return {key: results[key].mean() for key in ("won", "return", "length")}
@@ -100,10 +98,8 @@ def battle(client: coplay.Client, runs: Path, seeds: Sequence[int]) -> dict[str,
         row |= against_the_scripted_enemy(client, watcher)
         sampled = against_the_scripted_enemy(client, load_policy(run, spec=spec, seed=0))
         blind = against_the_scripted_enemy(client, battle_hunt.open_loop(watcher.counts))
-        idle = watcher.idle_enemies / max(watcher.enemies_under_fire, 1)
-        rows.append(
-            row | {"sampled_won": sampled["won"], "open_loop_won": blind["won"], "idle": idle}
-        )
+        row |= {"sampled_won": sampled["won"], "open_loop_won": blind["won"]}
+        rows.append(row | {"idle": watcher.idle_share})
         history += [{"seed": seed, **games} for games in against_its_history(client, run)]
         battle_hunt.film(client, spec, load_policy(run, spec=spec), run / "film.png")
         print(rows[-1], flush=True)
@@ -162,13 +158,8 @@ MEASUREMENTS: dict[str, Callable[..., dict[str, list[Row]]]] = {
 }
 
 
-def write_table(path: Path, rows: Sequence[Row]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        for row in rows:
-            writer.writerow({k: round(v, 3) if isinstance(v, float) else v for k, v in row.items()})
+def rounded(row: Row) -> Row:
+    return {key: round(it, 3) if isinstance(it, float) else it for key, it in row.items()}
 
 
 def main() -> None:
@@ -182,7 +173,7 @@ def main() -> None:
     with coplay.connect(timeout=600, pettingzoo=games) as client:
         tables = MEASUREMENTS[arguments.measurement](client, arguments.runs, arguments.seeds)
     for name, rows in tables.items():
-        write_table(arguments.out / f"{name}.csv", rows)
+        write(arguments.out / f"{name}.csv", [rounded(row) for row in rows])
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from battle_floors import Row, write
 from contenders import server
 from learners import Learner
+from tables import Row, report
 
 LEVEL = 0.9
 
@@ -64,7 +64,7 @@ def main() -> None:
         peer = peer_runs(python, checkout, arguments.map, arguments.peer_seeds, arguments.limit)
         runs = itertools.chain(runs, peer)
     rows = (row | {"steps_a_second": round(row["steps"] / row["seconds"])} for row in runs)
-    write(arguments.out / "time_to_win.csv", rows)
+    report(arguments.out / "time_to_win.csv", rows)
 
 
 if __name__ == "__main__":

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 
 import coplay
-from battle_floors import Row, write
 from coplay_learner.config import sources
 from coplay_learner.config.schema import RunConfig, parse_config
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import lifecycle, loop
 from coplay_learner.training.workers import launching
 from coplay_learner.training.workers.barrier import Counts
+from tables import Row, report
 
 RUNS: dict[str, tuple[float, dict[str, Any]]] = {
     "battle-generalist": (0.5, {"eval": {"every": 250_000, "episodes": 16}}),
@@ -97,7 +97,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("this benchmark needs two cores")
-    write(arguments.out / "workers.csv", runs(arguments.presets, arguments.seeds))
+    report(arguments.out / "workers.csv", runs(arguments.presets, arguments.seeds))
 
 
 if __name__ == "__main__":
