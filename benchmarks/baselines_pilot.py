@@ -8,10 +8,10 @@ import sys
 import tomllib
 from pathlib import Path
 
-from contenders import server
 from coplay_learner import studies
 from coplay_learner.config.sources import flatten
 from learners import Learner
+from serving import server
 
 STUDY = Path(studies.__file__).parent / "shipped" / "battle-baselines.toml"
 SECONDS = 30

@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import itertools
-import subprocess
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import coplay
 from coplay_server.envs.base import Outcome
 from coplay_server.envs.registry import ENVIRONMENTS
 from coplay_server.simulation.catalog import draft
+from serving import server
 from timing import Work, serve
 
 PPO: dict[str, Any] = {
@@ -25,19 +24,6 @@ PPO: dict[str, Any] = {
 }
 """PPO keeps its default networks, two tanh layers of 64. BenchMARL counts a minibatch in steps,
 and its critic also runs once for each copy."""
-
-
-@contextlib.contextmanager
-def server(*flags: str, core: int | None = None) -> Iterator[tuple[str, int]]:
-    """Runs `coplay serve`, pinned to a core if one is given. Yields its address and process id."""
-    command = [sys.executable, "-m", "coplay", "serve", "--port=0", "--metrics-port=0", *flags]
-    pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
-    with subprocess.Popen([*pinned, *command], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout is not None
-            yield process.stdout.readline().split()[-1], process.pid
-        finally:
-            process.terminate()
 
 
 class RandomPlay:
@@ -120,26 +106,22 @@ def adapter(address: str, _: int) -> Work:
 
 def ppo(client: coplay.Client, precision: str, copies: int) -> Work:
     from coplay_learner.config.schema import parse_config
-    from coplay_learner.tasks.mixture import Mixture
-    from coplay_learner.training.trainer import Trainer
+    from learners import new_trainer
 
     task = {"name": "pursuit-3v1", "num_envs": copies}
     config = parse_config({"env": task, "algorithm": PPO | {"precision": precision}})
-    trainer = Trainer(Mixture.resolve(config, client), client)
+    trainer = new_trainer(config, client)
     return lambda: sum(len(trainer.advance()[0].lost) for _ in range(PPO["rollout_steps"]))
 
 
 def entity_agent_steps(client: coplay.Client, name: str, copies: int) -> Work:
     """Trains battle-entity on a map, and counts the steps of each agent, dead or alive."""
-    from coplay_learner.config import building, sources
-    from coplay_learner.config.schema import parse_config
-    from coplay_learner.tasks.mixture import Mixture
-    from coplay_learner.training.trainer import Trainer
+    from coplay_learner.config import building
+    from learners import new_trainer, read_preset
 
-    changes = {"env.name": name, "env.num_envs": copies}
-    config = parse_config(sources.override(sources.read_run("battle-entity"), changes))
+    config = read_preset("battle-entity", {"env.name": name, "env.num_envs": copies})
     building.set_up_torch(config)
-    trainer = Trainer(Mixture.resolve(config, client), client)
+    trainer = new_trainer(config, client)
     rollout = range(config.algorithm["rollout_steps"])
     return lambda: sum(trainer.advance()[0].alive.size for _ in rollout)
 

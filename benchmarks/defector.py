@@ -14,12 +14,11 @@ import numpy as np
 
 import coplay
 from coplay.tensors import Array
-from coplay_learner.config import sources
-from coplay_learner.config.schema import parse_config
 from coplay_learner.policies import playing
 from coplay_learner.policies.saved import choose_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import evaluation, lifecycle
+from learners import read_preset
 from tables import Row, report
 
 _REPEATED = {
@@ -76,11 +75,10 @@ def invade(client: coplay.Client, run: RunFolder, residents: Sequence[str] = ())
 
 
 def rows(client: coplay.Client, runs: Path, seeds: Sequence[int]) -> Iterator[Row]:
-    preset = sources.read_run("public-goods-grouped")
     for name, changes in POPULATIONS.items():
         for seed in seeds:
             run = RunFolder(runs / f"{name} {seed}")
-            config = parse_config(sources.override(preset, changes | {"seed": seed}))
+            config = read_preset("public-goods-grouped", changes | {"seed": seed})
             lifecycle.train(config, run, client)
             yield {"population": name, "seed": seed, **invade(client, run)}
     # The run gives the scripts only their game and their episodes.

@@ -5,16 +5,14 @@ import time
 import torch
 
 import coplay
-from coplay_learner.config import sources
-from coplay_learner.config.schema import RunConfig, parse_config
-from coplay_learner.tasks.mixture import Mixture
-from coplay_learner.training.trainer import Trainer
+from coplay_learner.config.schema import RunConfig
+from learners import new_trainer, read_preset
 
 SECONDS = 3.0
 
 
 def measure(config: RunConfig, client: coplay.Client) -> float:
-    with Trainer(Mixture.resolve(config, client), client) as trainer:
+    with new_trainer(config, client) as trainer:
 
         def advance() -> None:
             for _ in range(config.algorithm.get("rollout_steps", 1)):
@@ -33,7 +31,7 @@ def main() -> None:
     print(f"{'preset':<12} {'width':>6}", *(f"{device:>10}" for device in devices))
     with coplay.connect() as client:
         for preset in ("pursuit-ppo", "pursuit-ige"):
-            config = parse_config(sources.read_run(preset))
+            config = read_preset(preset, {})
             for width in (64, 128, 256, 512):
                 wide = config.changed({"algorithm.hidden": [width, width]})
                 rates = [measure(wide.changed({"device": device}), client) for device in devices]

@@ -7,22 +7,20 @@ import functools
 import importlib
 import os
 import statistics
-import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import supersuit
 
 import coplay
-from contenders import server
 from coplay import observations
 from coplay.codec import timestep
 from coplay_learner.algorithms.transformed import untransformed
 from coplay_learner.config.schema import parse_config
 from coplay_learner.state import tensors_in
-from coplay_learner.tasks.mixture import Mixture
-from coplay_learner.training.trainer import Trainer
+from learners import new_trainer
+from serving import server
+from timing import median_and_range, rate
 
 TURNS, SECONDS = 9, 0.6
 GAMES: list[tuple[str, int]] = [
@@ -34,32 +32,22 @@ GAMES: list[tuple[str, int]] = [
 ROLLOUT_STEPS = 16
 
 
-def rate(step: Callable[[], object], copies: int) -> float:
-    """Returns the steps a second of one turn."""
-    started, count = time.perf_counter(), 0
-    while (seconds := time.perf_counter() - started) < SECONDS:
-        step()
-        count += copies
-    return count / seconds
-
-
 def race(theirs: Any, ours: Any, copies: int) -> str:
     """Lets the two take turns, so that a drift in the machine's speed hits both."""
     drawn = [ours.action_space.sample() for _ in range(64)]
     rng = np.random.default_rng(0)
 
-    def step(env: Any) -> None:
+    def step(env: Any) -> int:
         env.step(drawn[rng.integers(len(drawn))])
+        return copies
 
     for env in (ours, theirs):
         env.reset(seed=0)
     steps = [functools.partial(step, env) for env in (ours, theirs)]
-    turns = [[rate(each, copies) for each in steps] for _ in range(TURNS + 1)][1:]
-    low, *_, high = ratios = sorted(first / second for first, second in turns)
+    turns = [[rate(each, SECONDS) for each in steps] for _ in range(TURNS + 1)][1:]
+    ratio = median_and_range([first / second for first, second in turns])
     first, second = map(statistics.median, zip(*turns, strict=True))
-    return (
-        f"{first:,.0f} | {second:,.0f} | {statistics.median(ratios):.2f} ({low:.2f} to {high:.2f})"
-    )
+    return f"{first:,.0f} | {second:,.0f} | {ratio}"
 
 
 def image_costs(client: coplay.Client, copies: int) -> str:
@@ -69,7 +57,7 @@ def image_costs(client: coplay.Client, copies: int) -> str:
     spec = client.describe("game")
     records = observations.Records(spec)
     sent = 0
-    with Trainer(Mixture.resolve(config, client), client) as trainer:
+    with new_trainer(config, client) as trainer:
         for _ in range(ROLLOUT_STEPS - 1):
             (step,) = trainer.advance()
             sent += sum(map(len, timestep.encode(step)))

@@ -10,12 +10,21 @@ import torch
 
 import coplay
 from coplay_learner.config import sources
-from coplay_learner.config.schema import parse_config
+from coplay_learner.config.schema import RunConfig, parse_config
 from coplay_learner.tasks.mixture import Mixture
 from coplay_learner.training.trainer import Trainer
 
 WINDOW = 1000
 """The training episodes over which a win rate is measured."""
+
+
+def read_preset(name: str, changes: dict[str, Any]) -> RunConfig:
+    """Returns a preset's config, with changes that are given by their dotted keys."""
+    return parse_config(sources.override(sources.read_run(name), changes))
+
+
+def new_trainer(config: RunConfig, client: coplay.Client) -> Trainer:
+    return Trainer(Mixture.resolve(config, client), client)
 
 
 class Learner:
@@ -31,9 +40,8 @@ class Learner:
     def start(self, preset: str, changes: dict[str, Any]) -> None:
         """Begins a run of the preset, and trains through any warm-up."""
         self._run.close()
-        config = parse_config(sources.override(sources.read_run(preset), changes))
-        mixture = Mixture.resolve(config, self._client)
-        self.trainer = self._run.enter_context(Trainer(mixture, self._client))
+        config = read_preset(preset, changes)
+        self.trainer = self._run.enter_context(new_trainer(config, self._client))
         while self.trainer.steps < config.algorithm.get("warmup_steps", 0):
             self.trainer.advance()
 

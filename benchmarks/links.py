@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from contenders import server
 from learners import Learner
 from proxy import Proxy
+from serving import server
 from tables import Row, report
 
 LINKS = [(0.001, 1e9), (0.02, 1e9), (0.02, 100e6)]

@@ -10,7 +10,6 @@ import contextlib
 import io
 import multiprocessing
 import os
-import statistics
 import sys
 import tempfile
 import threading
@@ -20,10 +19,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import coplay
-from contenders import server
 from coplay.errors import LimitError
 from coplay_server.cli.credentials import credentials
-from timing import Work, rate
+from serving import server
+from timing import Work, median_and_range, rate
 
 
 class Runaway(NamedTuple):
@@ -94,14 +93,12 @@ def stepping(client: coplay.Client) -> Work:
 
 def training(client: coplay.Client) -> Work:
     # The runaway's process imports this file too, and needs no torch.
-    from coplay_learner.config import building, sources
-    from coplay_learner.config.schema import parse_config
-    from coplay_learner.tasks.mixture import Mixture
-    from coplay_learner.training.trainer import Trainer
+    from coplay_learner.config import building
+    from learners import new_trainer, read_preset
 
-    config = parse_config(sources.read_run("pursuit-ppo"))
+    config = read_preset("pursuit-ppo", {})
     building.set_up_torch(config)
-    trainer = Trainer(Mixture.resolve(config, client), client)
+    trainer = new_trainer(config, client)
     return lambda: sum(len(step.reward) for step in trainer.advance())
 
 
@@ -127,7 +124,7 @@ def main(seconds: float = 10, rounds: float = 3) -> None:
                 with beside(address, keys / "users/bob", runaway):
                     for own, work, usual in zip(shares, works.values(), alone, strict=True):
                         own.append(rate(work, seconds) / usual)
-            cells = [f"{statistics.median(s):.2f} ({min(s):.2f} to {max(s):.2f})" for s in shares]
+            cells = map(median_and_range, shares)
             print(f"| {runaway.name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import coplay
-from contenders import remote, server
-from timing import Work, rate
+from contenders import remote
+from serving import server
+from timing import Work, median_and_range, rate
 
 COPLAY = [sys.executable, "-m", "coplay"]
 FIRST, SECOND, *_ = sorted(os.sched_getaffinity(0))
@@ -79,7 +80,7 @@ def tls() -> None:
     with server() as (address, _), coplay.connect(address) as client, secured() as secure:
         usual, encrypted = remote(client, *USUAL), remote(secure, *USUAL)
         ratios = [rate(encrypted, 0.6) / rate(usual, 0.6) for _ in range(8)][1:]
-    print(f"with TLS: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})")
+    print("with TLS:", median_and_range(ratios, "x"))
 
 
 def start_up() -> None:

@@ -7,13 +7,13 @@ turns on one server, and each figure is the median of its turns.
 import argparse
 import multiprocessing
 import statistics
-import subprocess
-import sys
 import time
 from multiprocessing.connection import Connection
 from typing import Any
 
 import coplay
+from serving import server
+from timing import median_and_range
 
 GAMES: list[tuple[str, int, str, dict[str, Any]]] = [
     ("battle-3m", 256, "enemies", {"opponent": "agents"}),
@@ -60,21 +60,6 @@ def compare(
     return [(play(alone, steps), together(steps)) for _ in range(turns)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=0.3, help="of one client's turn")
-    arguments = parser.parse_args()
-
-    serve = [sys.executable, "-m", "coplay", "serve", "--port=0", "--metrics-port=0"]
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout is not None
-            report(server.stdout.readline().split()[-1], arguments.turns, arguments.seconds)
-        finally:
-            server.terminate()
-
-
 def report(address: str, turns: int, seconds: float) -> None:
     processes = multiprocessing.get_context("spawn")
     guest, orders = processes.Pipe()
@@ -95,11 +80,19 @@ def report(address: str, turns: int, seconds: float) -> None:
                 guest.send(host.tickets[team])
                 rates = compare(alone, host, guest, turns, seconds)
             one, two = map(statistics.median, zip(*rates, strict=True))
-            ratios = sorted(seated / single for single, seated in rates)
-            ratio = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            ratio = median_and_range([seated / single for single, seated in rates])
             print(f"| `{name}` | {copies:,} | {one:,.0f} | {two:,.0f} | {ratio} |", flush=True)
     guest.send(None)
     guests_process.join()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.3, help="of one client's turn")
+    arguments = parser.parse_args()
+    with server() as (address, _):
+        report(address, arguments.turns, arguments.seconds)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from typing import Any
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import coplay
-from contenders import server
 from coplay.transport.connection import open_channel
+from serving import server
 
 PROCESSES, THREADS, LEASE, KILL_EVERY, PAUSE = 8, 8, 15, 20, 0.2
 METRICS_PORT = 19464

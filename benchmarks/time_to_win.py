@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from contenders import server
 from learners import Learner
+from serving import server
 from tables import Row, report
 
 LEVEL = 0.9

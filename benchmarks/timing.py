@@ -1,9 +1,10 @@
 """Times work. The peers' environment imports this too, so it needs only the standard library."""
 
 import os
+import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 Work = Callable[[], int]
 """A function that does some work, and returns the environment steps that it played."""
@@ -14,6 +15,11 @@ def rate(work: Work, seconds: float) -> float:
     while (elapsed := time.perf_counter() - started) < seconds:
         steps += work()
     return steps / elapsed
+
+
+def median_and_range(ratios: Sequence[float], unit: str = "") -> str:
+    """Returns a text such as "0.95 (0.91 to 1.02)"."""
+    return f"{statistics.median(ratios):.2f}{unit} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def serve(contenders: Mapping[str, Callable[[int], Work]]) -> None:

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 import coplay
-from coplay_learner.config import sources
-from coplay_learner.config.schema import RunConfig, parse_config
+from coplay_learner.config.schema import RunConfig
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import lifecycle, loop
 from coplay_learner.training.workers import launching
 from coplay_learner.training.workers.barrier import Counts
+from learners import read_preset
 from tables import Row, report
 
 RUNS: dict[str, tuple[float, dict[str, Any]]] = {
@@ -82,7 +82,7 @@ def timed_run(config: RunConfig, level: float) -> Row:
 def runs(presets: list[str], seeds: list[int]) -> Iterator[Row]:
     for preset in presets:
         level, changes = RUNS[preset]
-        config = parse_config(sources.override(sources.read_run(preset), changes))
+        config = read_preset(preset, changes)
         for seed in seeds:
             for workers in (1, 2):
                 run = {"preset": preset, "seed": seed, "workers": workers}
