@@ -18,7 +18,7 @@ from battle_floors import SEED, measure, random_play
 from battle_recordings import read_episodes, read_replays, replay_files
 from battle_replays import compare, start_battle
 from coplay_learner.policies.importing.pymarl import pymarl_policy
-from tables import Row, read, report
+from results import Row, read, report
 
 PARTS = ("replays", "policies", "random")
 LOGS = Path(__file__).parent.parent / "docs/results/battles/logged-random-play.csv"

@@ -13,7 +13,7 @@ import coplay
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
 from coplay.steps import Policy
 from coplay_server.envs.battle.scenarios import SCENARIOS
-from tables import Row, report
+from results import Row, report
 
 SEED = 0
 RANDOM_EPISODES, EPISODES = 1024, 256

@@ -19,7 +19,7 @@ from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
 from generalist import BENCHMARKS
-from tables import Row, report
+from results import Row, report
 
 EPISODES, EVALUATION_SEED = 256, 10_000
 FRAMES, FRAME_SIZE = 8, 240

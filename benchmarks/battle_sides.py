@@ -15,7 +15,7 @@ import coplay
 from coplay.battles import ScriptedTeam, play_episodes
 from coplay.teams import TeamView, join_actions
 from coplay.tensors import Array
-from tables import Row, report
+from results import Row, report
 
 SEED = 100
 GAMES, BATCH = 10_000, 1000

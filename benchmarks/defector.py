@@ -19,7 +19,7 @@ from coplay_learner.policies.saved import choose_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import evaluation, lifecycle
 from learners import read_preset
-from tables import Row, report
+from results import Row, report
 
 _REPEATED = {
     "steps": 128_000,

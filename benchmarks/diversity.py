@@ -15,7 +15,7 @@ import coplay
 from coplay.tensors import Array
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
-from tables import Row, report
+from results import Row, report
 
 COPIES, STEPS, SEED = 64, 25, 10_000
 

@@ -23,7 +23,7 @@ from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_server.envs.battle.rules.draws import WORTH
 from coplay_server.envs.battle.scenarios import SCENARIOS, SMAC_MAPS, describe
-from tables import Row, read, report
+from results import Row, read, report
 
 SEED = 2**62
 """No run trains or evaluates on this seed, or on the next, which chooses the close battles."""

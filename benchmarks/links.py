@@ -13,8 +13,8 @@ from typing import Any
 
 from learners import Learner
 from proxy import Proxy
+from results import Row, report
 from serving import server
-from tables import Row, report
 
 LINKS = [(0.001, 1e9), (0.02, 1e9), (0.02, 100e6)]
 """Each has the seconds that it adds to a round trip, and its bits a second."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coplay_learner.reports import plotting
-from tables import Row, write
+from results import Row, write
 
 HERE = Path(__file__).parent
 PEERS = ("jaxmarl-tag", "jaxmarl-smax", "jaxmarl-smacv2", "jaxmarl-corridor", "mpe2", "benchmarl")

@@ -25,7 +25,7 @@ from coplay_learner.config.schema import parse_config
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.teams.scripts import scripted_policy
 from coplay_learner.training import lifecycle
-from tables import Row, write
+from results import Row, write
 
 EVALUATION_SEED = 20_000
 BATTLES, CROSS_GAMES, CHASES = 512, 64, 8192

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from learners import Learner
+from results import Row, report
 from serving import server
-from tables import Row, report
 
 LEVEL = 0.9
 

@@ -22,7 +22,7 @@ from coplay_learner.training import lifecycle, loop
 from coplay_learner.training.workers import launching
 from coplay_learner.training.workers.barrier import Counts
 from learners import read_preset
-from tables import Row, report
+from results import Row, report
 
 RUNS: dict[str, tuple[float, dict[str, Any]]] = {
     "battle-generalist": (0.5, {"eval": {"every": 250_000, "episodes": 16}}),
