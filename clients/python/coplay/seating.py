@@ -51,21 +51,23 @@ class Ticket(str):
 
 @dataclass(frozen=True, kw_only=True)
 class Seating:
-    """The rules that a host sets for its guests.
-
-    Attributes:
-        timeout: The seconds for which a step waits for the seats that have not acted.
-        join_timeout: The same, for a guest that has yet to join. By default it is `timeout`.
-        late: After that time the step "fail"s for all, or "default" actions are played.
-        share: What guests get besides their own agents: "state", "infos", "renders", "snapshots".
-        tickets: Any tickets to use again, by seat. The others are drawn at random.
-    """
+    """The rules that a host sets for its guests."""
 
     timeout: float = 60.0
+    """The seconds for which a step waits for the other seats, from the first seat's action."""
     join_timeout: float | None = None
+    """The seconds for which a step waits for a guest that has yet to join. By default, `timeout`.
+    """
     late: Late = "fail"
+    """What happens when a guest has not acted in time. With "fail" the step fails for all seats,
+    and with "default" the guest's agents play default actions.
+    """
     share: Collection[Shared] = ()
+    """What guests get besides their own agents: any of "state", "infos", "renders" and "snapshots".
+    By default they get none of these.
+    """
     tickets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Tickets to use again, by the name of their seat. The others are drawn at random."""
 
 
 def pack(guests: Guests, seating: Seating) -> seats_pb2.Seating:

@@ -24,24 +24,37 @@ class _Distribution(Options):
 
 class _TeamGen(_Distribution):
     dist_type: Literal["weighted_teams"]
+    """How the teams are drawn. Only SMACv2's draw by weights is supported."""
     unit_types: list[str]
+    """The types that may be drawn, which must be of the map's race."""
     weights: list[float]
+    """The chance of each of the `unit_types`, in the same order."""
     exception_unit_types: list[str] = Field([])
+    """The types of which a team may not consist alone, such as medivacs."""
     observe: Literal[True] = True
+    """Whether agents observe the types, which they always do here."""
 
 
 class _StartPositions(_Distribution):
     dist_type: Literal["surrounded_and_reflect", "surrounded", "reflect_position"]
+    """Whether the allies start surrounded, opposite the enemy, or either way by chance."""
     p: float = Field(default=0.5, ge=0, le=1)
+    """With "surrounded_and_reflect", the chance that the teams start opposite each other."""
     map_x: Literal[32] = 32
+    """The map's width in cells."""
     map_y: Literal[32] = 32
+    """The map's height in cells."""
 
 
 class _Capabilities(Options):
     n_units: int = Field(ge=1)
+    """The number of allies."""
     n_enemies: int = Field(ge=1)
+    """The number of enemies."""
     team_gen: _TeamGen
+    """How the units' types are drawn for each episode."""
     start_positions: _StartPositions = _StartPositions(dist_type="surrounded")
+    """How their places are drawn. Without it, the teams start at fixed places."""
 
 
 def scenario_of(map_name: str, config: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

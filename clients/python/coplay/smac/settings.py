@@ -37,27 +37,50 @@ class Switches:
     """The arguments that change what the class shows and pays, with SMAC's defaults."""
 
     continuing_episode: bool = False
+    """Whether a time-out has `episode_limit` in its info, so that a trainer bootstraps from it."""
     obs_all_health: bool = True
+    """Whether an agent observes the health and shields of the units that it sees."""
     obs_own_health: bool = True
+    """Whether an agent observes its own health and shields. `obs_all_health` implies it."""
     obs_last_action: bool = False
+    """Whether an agent observes the last action of each ally that it sees."""
     obs_pathing_grid: bool = False
+    """Whether an agent observes which of 8 cells around it can be walked on."""
     obs_terrain_height: bool = False
+    """Whether an agent observes the height of its own cell, and of 8 around it."""
     obs_instead_of_state: bool = False
+    """Whether the state is all the agents' observations, side by side."""
     obs_timestep_number: bool = False
+    """Whether an observation ends with the share of the step limit that has passed."""
     state_last_action: bool = True
+    """Whether the state has each agent's last action, as a one-hot."""
     state_timestep_number: bool = False
+    """Whether the state ends with the share of the step limit that has passed."""
     reward_sparse: bool = False
+    """Whether the only rewards are 1 for a win and -1 for a defeat, before scaling."""
     reward_only_positive: bool = True
+    """Whether the allies' own losses are left out of the reward."""
     reward_death_value: float = 10
+    """The reward for killing an enemy, in points of health."""
     reward_win: float = 200
+    """The reward for a win, in points of health."""
     reward_defeat: float = 0
+    """The reward for a defeat, in points of health. A penalty is negative."""
     reward_negative_scale: float = 0.5
+    """The weight of the allies' own losses, if `reward_only_positive` is false."""
     reward_scale: bool = True
+    """Whether rewards are scaled, so that a win's dense rewards sum to `reward_scale_rate`."""
     reward_scale_rate: float = 20
+    """What the dense rewards of a won episode sum to, with `reward_scale`."""
     heuristic_ai: bool = False
+    """Whether SMAC's heuristic plays in place of the given actions: each unit attacks the nearest.
+    """
     heuristic_rest: bool = False
+    """Whether the heuristic keeps to the action mask, and so reports a move to a far target."""
     replay_dir: str = ""
+    """The folder in which `save_replay` writes. By default, the current one."""
     replay_prefix: str = ""
+    """The start of a replay's file name. By default, the map's name."""
 
     def __post_init__(self) -> None:
         self.obs_own_health = self.obs_own_health or self.obs_all_health
