@@ -30,7 +30,7 @@ def measure(env: coplay.RemoteEnv, policy: Policy) -> Row:
 
 
 def random_play(client: coplay.Client, scenario: str) -> Row:
-    """The real game's logs include SMAC's pay for regeneration, which SMACv2 lacks."""
+    """Measures random play. SMAC's maps pay for regeneration, as in the real game's logs."""
     options = {"pay_regeneration": "unit_weights" not in SCENARIOS[scenario]}
     name = f"battle-{scenario}"
     with client.make(name, RANDOM_EPISODES, SEED, autoreset=False, options=options) as env:

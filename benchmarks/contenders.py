@@ -153,7 +153,7 @@ def passes_alone(client: coplay.Client, copies: int) -> Work:
 
 
 def main() -> None:
-    """Its arguments are the cores of its two servers."""
+    """Times the work that rivals.py asks for. The arguments are the cores of its two servers."""
     first, second = map(int, sys.argv[1:])
     with contextlib.ExitStack() as stack:
         here, there = (stack.enter_context(server(core=core))[0] for core in (first, second))

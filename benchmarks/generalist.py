@@ -53,7 +53,7 @@ def play(client: coplay.Client, run: str, scenario: str, options: dict[str, Any]
 
 
 def scenarios(client: coplay.Client, run: str) -> Iterator[Row]:
-    """Random and scripted play are those that battle_floors.py has measured."""
+    """Yields the policy's results on each scenario, beside those of battle_floors.py."""
     trained = {task.env["name"] for task in RunFolder(Path(run)).config().tasks}
     floors = {(row["scenario"], row["policy"]): row["won"] for row in read(FLOORS)}
     for scenario in BENCHMARKS:
@@ -95,7 +95,7 @@ def draw_battle(rng: random.Random) -> dict[str, Any] | None:
 
 
 def own_battles(client: coplay.Client, run: str) -> Iterator[Row]:
-    """A battle is close if the best script wins from 0.2 to 0.8 of 32 trial episodes."""
+    """Yields its results on close battles: those where the best script wins 0.2 to 0.8 of 32."""
     rng, found = random.Random(0), 0
     while found < OWN_BATTLES:
         options = draw_battle(rng)

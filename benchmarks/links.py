@@ -31,7 +31,7 @@ TURNS, STEPS_IN_A_TURN = 5, 16_000
 
 
 def measure(label: str, address: str, server_id: int, proxies: list[Proxy]) -> Iterator[Row]:
-    """The runs take turns, and are the very same, since a link changes no weight."""
+    """Yields one run's speed on each link. All train alike, since a link changes no weight."""
     with contextlib.ExitStack() as stack:
         addresses = [address, *(proxy.address for proxy in proxies)]
         learners = [

@@ -28,7 +28,7 @@ RUNS: dict[str, tuple[float, dict[str, Any]]] = {
     "battle-generalist": (0.5, {"eval": {"every": 250_000, "episodes": 16}}),
     "battle-ppo": (0.9, {"env.name": "battle-8m", "eval.every": 100_000, "eval.greedy": False}),
 }
-"""Each preset has the level, and its changes."""
+"""For each preset, the win rate to reach, and the changes to its config."""
 
 
 class Stopwatch(loop.Watcher):

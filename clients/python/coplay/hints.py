@@ -48,7 +48,7 @@ def _words(name: str) -> list[str]:
 
 
 def _is_misspelling(words: list[str], known_words: list[str]) -> bool:
-    """Short words, and words with digits, tell tasks apart. So those must be equal."""
+    """Whether only long words differ, and slightly. Short words and digits tell tasks apart."""
     if len(words) != len(known_words):
         return False
     for word, known in zip(words, known_words, strict=True):

@@ -18,7 +18,7 @@ Indices = int | Iterable[int] | None
 
 
 class SB3VecEnv(VecEnv):  # type: ignore[misc]
-    """It takes the arguments of `coplay.vector_env`."""
+    """A batch of copies, made with the arguments of `coplay.vector_env` but `autoreset_mode`."""
 
     def __init__(
         self, name: str, num_envs: int, server: str | list[str] | None = None, **settings: Any

@@ -56,8 +56,7 @@ class Seating:
     timeout: float = 60.0
     """The seconds for which a step waits for the other seats, from the first seat's action."""
     join_timeout: float | None = None
-    """The seconds for which a step waits for a guest that has yet to join. By default, `timeout`.
-    """
+    """The seconds that a step waits for a guest that has yet to join. By default, `timeout`."""
     late: Late = "fail"
     """What happens when a guest has not acted in time. With "fail" the step fails for all seats,
     and with "default" the guest's agents play default actions.
@@ -92,7 +91,7 @@ def pack(guests: Guests, seating: Seating) -> seats_pb2.Seating:
 
 
 def _agents_by_seat(guests: Guests) -> dict[str, list[str]]:
-    """An empty list stands for the agents of the team that has the seat's name."""
+    """Returns each seat's agents. An empty list stands for the team that has the seat's name."""
     names = _names("guests", guests)
     if len(set(names)) < len(names):
         raise InvalidArgumentError(f"guests is {brief(names)}, which has a team twice")

@@ -137,7 +137,7 @@ def join(parts: Sequence[Step]) -> Step:
 
 
 def _episode_info(step: Step, key: str) -> Array:
-    """A key that a batch lacks was reported by none of its agents."""
+    """Returns a batch's `episode_info` under a key, or zeros if none of its agents reported it."""
     return step.episode_info.get(key, np.zeros((len(step.lost), 2), np.float32))
 
 

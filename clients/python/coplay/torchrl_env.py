@@ -13,10 +13,10 @@ from coplay.steps import Step
 
 
 class TorchRLEnv(EnvBase):  # type: ignore[misc]
-    """Has the batch size [num_envs], and keeps each agent's entries under the key "agents".
+    """A TorchRL environment of the batch size [num_envs]. Further keywords are options.
 
-    Those are `observation`, `action`, `reward`, `alive` and, for discrete actions, `action_mask`.
-    At the top are `state`, `info` and the endings. Further keywords are environment options.
+    Under the key "agents" are `observation`, `action`, `reward`, `alive` and, for discrete actions,
+    `action_mask`. At the top are `state`, `info` and the endings.
     """
 
     def __init__(

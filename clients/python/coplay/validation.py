@@ -24,7 +24,7 @@ class Options(pydantic.BaseModel):
     @pydantic.field_validator("*", mode="before")
     @classmethod
     def _admit_what_files_hold(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
-        """People write 1e6 for a count, JSON may not tell 3 from 3.0, and files have no tuples."""
+        """Takes a list for a tuple, and a whole float such as 1e6 for an int, as in files."""
         kind = cls.model_fields[str(field.field_name)].annotation
         if isinstance(value, list) and get_origin(kind) is tuple:
             return tuple(value)

@@ -66,10 +66,11 @@ def vector_env(
 
 
 class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
-    """Row b N + n is agent n of copy b. All rows of a copy end together.
+    """A VectorEnv in which row b * N + n is agent n of copy b.
 
-    So an agent that has left keeps its row, and may still be paid. `infos["alive"]` marks the rows
-    whose next action counts. A pickled or copied one is made anew from the same arguments.
+    All rows of a copy end together, so an agent that has left keeps its row, and may still be paid.
+    `infos["alive"]` marks the rows whose next action counts. A pickled or copied one is made anew
+    from the same arguments.
     """
 
     def __init__(
@@ -188,7 +189,11 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         )
 
     def _legal_in(self, actions: Actions, copies: Array) -> Actions:
-        """A lost copy has restarted by itself, so it takes one step that nobody sees."""
+        """Gives these lost copies legal actions.
+
+        They have restarted by themselves, so the caller's actions do not fit them. They play one
+        step that nobody sees, and are then reset.
+        """
         drawn = by_kind(self._env.sample_actions(), is_discrete=actions.discrete is not None)
         for own, legal in zip(actions, drawn, strict=True):
             if own is not None and legal is not None:

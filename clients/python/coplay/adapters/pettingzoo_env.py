@@ -202,6 +202,7 @@ class RemoteParallelEnv(ParallelEnv[Any, Any, Any]):
         return not spec.action_sizes[row] and not self._mask(self._step, row).any()
 
     def _adds_mask(self, row: int) -> bool:
+        """Whether an agent's mask is added to its observation. A hosted game places its own."""
         spec = self._env.spec
         return spec.masked and bool(spec.choices[row]) and not spec.mask_source
 

@@ -14,7 +14,7 @@ from coplay.v1.value_pb2 import Value
 Infos = dict[str, Any]
 
 _REWARDS, _INFOS = 1, -1
-"""These are places in the tuple that a game returns."""
+"""Where the rewards and the infos are in the tuple that a game's `step` or `reset` returns."""
 
 
 def own_infos(spec: Spec, step: Step, method: Literal["reset", "step"]) -> list[Infos]:
@@ -35,7 +35,7 @@ def own_infos(spec: Spec, step: Step, method: Literal["reset", "step"]) -> list[
 
 
 def own_rewards(spec: Spec, step: Step) -> Array:
-    """Returns each row's reward as float64, which the step's own array has rounded."""
+    """Returns each row's reward as float64, from any transcript, since `step.reward` is rounded."""
     if step.transcripts is None:
         return step.reward.ravel().astype(np.float64)
     paid = _results(step, "step", _REWARDS)

@@ -209,7 +209,8 @@ class Client:
             seed: Drawn at random if absent, and then found in `env.seed`.
             autoreset: Whether a copy that ends starts again in the same step.
             first_index: The index of the first copy, for a batch that is a piece of a larger one.
-            fields: The optional fields that travel: "state", "action_mask", "final", "digest".
+            fields: The optional fields that travel: any of "state", "action_mask", "final",
+                "digest", "transcripts" and "outcomes".
             typed: Whether observations keep their own types and shapes, in place of flat rows.
             options: Environment options as a mapping, for names that collide with these.
             guests: Teams that other clients play, or the agents of each of their seats by its

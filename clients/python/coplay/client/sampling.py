@@ -33,7 +33,11 @@ def _sample_discrete(
 
 
 def _sample_continuous(spec: Spec, num_envs: int, rng: np.random.Generator) -> Array:
-    """A missing lower bound becomes -1, or 2 below the upper one. A missing upper is 2 above it."""
+    """Draws uniformly between the bounds.
+
+    A missing lower bound becomes -1, or 2 below the upper one if that is less. A missing upper
+    bound is 2 above the lower one.
+    """
     low, high = spec.action_bounds
     low = np.where(np.isfinite(low), low, np.minimum(high - 2, -1))
     high = np.where(np.isfinite(high), high, low + 2)

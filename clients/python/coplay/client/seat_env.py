@@ -54,7 +54,11 @@ class SeatEnv(RemoteEnv):
         return [payload + note for payload in payloads]
 
     def _send(self, call: GroupCall) -> None:
-        """The step goes on in the background, as other seats may need it to rebuild or rejoin."""
+        """Sends a step, and finishes it in the background.
+
+        If the server is lost, other seats need this one to rebuild the game or to join it again,
+        which cannot wait until the caller asks for the result.
+        """
         if self._sent is None or self._sent[0] is not call:
             super()._send(call)
             self._sent = call, Job(partial(self._group.finish, call))
@@ -89,7 +93,7 @@ class GuestEnv(SeatEnv):
 
     @property
     def joined_options(self) -> dict[str, Any]:
-        """Is as `spec.options`, but of any new game that has taken this guest over."""
+        """The present game's options, which may not be `spec.options` if a new game took over."""
         return self._seat_shard.joined_options
 
     def _restarted(self, asked: Array) -> Array:

@@ -11,11 +11,11 @@ from coplay.v1.service_pb2 import TimeStep
 MAX_EXPANDED_BYTES = 256 << 20
 """A larger step travels plainly, so no small message can take more memory than this."""
 _LEVEL = 1
-"""Higher levels save only a few more bytes in a hundred, and lower ones little time."""
+"""Higher levels save only a few percent more bytes, and lower ones save little time."""
 
 
 class _Contexts(threading.local):
-    """A context is slow to make, and serves one thread at a time."""
+    """Each thread's Zstandard contexts, which are slow to make and cannot be shared."""
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(_LEVEL)

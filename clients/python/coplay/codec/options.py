@@ -11,7 +11,7 @@ _MAX_OPTIONS = 65_536
 
 
 def dump_options(options: Mapping[str, Any]) -> str:
-    """Returns options as the JSON that the contract carries. Numpy numbers are welcome."""
+    """Returns options as the JSON that the contract carries. They may have numpy numbers."""
 
     def plain(value: Any) -> Any:
         if not hasattr(value, "tolist"):

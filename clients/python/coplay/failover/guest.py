@@ -39,7 +39,7 @@ def find_seat(servers: Servers, ticket: Ticket, view: pb.View) -> "GuestShard":
 
 
 class GuestShard(SeatShard):
-    """Keeps no journal but its last step, which a rebuilt game may need once more."""
+    """A guest's seat. It keeps only its last step, which a rebuilt game may need."""
 
     def __init__(self, servers: Servers, home: Connection, ticket: Ticket, view: pb.View) -> None:
         self.unplayed_steps = 0
@@ -150,7 +150,7 @@ class GuestShard(SeatShard):
         return describe_difference(spec, self.spec)
 
     def _while_waiting(self, seats: Sequence[str]) -> None:
-        """The host may have lost a server that this guest still reaches."""
+        """Looks for the game on other servers, as the host may have lost one that still answers."""
         if HOST not in seats or clock.now() < self._search_at:
             return
         for connection in self._servers.living:

@@ -30,7 +30,10 @@ class _Snapshot(NamedTuple):
 
 
 class HostShard(SeatShard):
-    """Journals every seat's actions. After a move it stays away, since its guests have followed."""
+    """The host's seat, whose journal has the actions of all seats.
+
+    Unlike other shards, it never moves back to its first server, since its guests have followed it.
+    """
 
     def __init__(
         self, servers: Servers, home: Connection, request: pb.CreateSimulatorRequest, view: pb.View

@@ -13,7 +13,7 @@ _CALL_OVERHEAD_BYTES = 256
 _MAX_SECONDS = 1.0
 """A journal is replaced once its calls have taken this long, so a replay takes no longer."""
 _COST_FACTOR = 50
-"""That time is at least this many times what the last snapshot took."""
+"""But it lasts this many times as long as its snapshot took, so snapshots cost at most 2%."""
 
 
 class Journal:

@@ -13,7 +13,7 @@ class SeatShard(Shard):
 
     _handle: SeatHandle
     keep_waiting: Callable[[list[str]], bool] | None = None
-    """It is asked, with the names of the seats, whenever a call is still waiting for others."""
+    """Is given the seats for which a call still waits. If it returns false, the call ends."""
 
     @property
     def seat(self) -> str:
@@ -25,7 +25,11 @@ class SeatShard(Shard):
         return dict(self._handle.turn.unfinished)
 
     def _retry(self, action: Callable[[float], Result]) -> Result:
-        """Each word from the server renews the client's timeout. The host's rules end the wait."""
+        """Repeats a call for as long as the server says that it waits for other seats.
+
+        Each such answer renews the client's timeout, so only the host's rules or `keep_waiting` end
+        the wait.
+        """
         gives_up = False
 
         def attempt(deadline: float) -> Result | StillWaiting:

@@ -49,7 +49,7 @@ class Servers:
     def greet(self, wait: float = 0.0) -> None:
         """Makes the first contact, and raises unless at least one server answers.
 
-        For `wait` seconds, it is not content with fewer than all.
+        It waits up to `wait` seconds for all of them to answer.
         """
         seconds = min(self.timeout, _FIRST_CONTACT_SECONDS)
         started, has_warned = clock.now(), False

@@ -76,7 +76,7 @@ def _grid(rows: Sequence[str]) -> Array:
 def _cells_around(
     grid: Array, unit: Unit | None, offsets: Sequence[tuple[int, int]]
 ) -> list[float]:
-    """As in SMAC, a cell beyond the map counts as 1."""
+    """Returns the cells at these offsets from a unit. As in SMAC, one beyond the map is 1."""
     if unit is None:
         return [0.0] * len(offsets)
     cells = [(int(unit.pos.x) + dx, int(unit.pos.y) + dy) for dx, dy in offsets]

@@ -23,7 +23,7 @@ class Unit:
     name: UnitName
     tag: int
     owner: int
-    """It is 1 for the agents, and 2 for the enemy."""
+    """ALLY or ENEMY."""
     pos: Point
     health: float
     shield: float

@@ -32,6 +32,8 @@ def read_token(folder: Path) -> str:
 
 @dataclass(frozen=True)
 class Credentials:
+    """What a client needs for a server with TLS: its token, and whom to trust."""
+
     token: str = field(repr=False)
     trusted: bytes | None = field(default=None, repr=False)
     """The trusted certificates as PEM. With None, the public authorities are trusted."""

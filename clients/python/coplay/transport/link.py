@@ -19,10 +19,10 @@ _BYTES_BETWEEN_MEASUREMENTS = 2_000_000_000
 
 
 class Link:
-    """An address cannot tell how fast a link is, since a tunnel also looks like loopback.
+    """The speed of the link to one server, which is timed after its first large step.
 
-    So the link is timed after its first large step. A busy machine can make a fast link look slow,
-    but not the other way round. So only a slow one is timed again, now and then.
+    An address cannot tell the speed, since a tunnel also looks like loopback. A busy machine can
+    make a fast link look slow, but not the other way round, so only a slow one is timed again.
     """
 
     def __init__(self, call: Callable[[str, bytes, float], bytes]) -> None:

@@ -18,10 +18,11 @@ _processes: weakref.WeakSet[subprocess.Popen[str]] = weakref.WeakSet()
 
 
 class PrivateServer:
-    """The child reads its token from standard input, and stops when that closes.
+    """A child process that runs `coplay serve --private`.
 
-    So it admits nobody else, and cannot outlive this process. It announces its address on standard
-    output, and sends whatever its environments print to standard error.
+    It reads its token from standard input, and stops when that closes. So it admits nobody else,
+    and cannot outlive this process. It announces its address on standard output, and sends whatever
+    its environments print to standard error.
     """
 
     def __init__(self, hosted: Mapping[str, Mapping[str, str]]) -> None:

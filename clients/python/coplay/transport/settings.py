@@ -34,7 +34,7 @@ def channel_options(address: str, timeout: float) -> list[tuple[str, int | str]]
     host = address.rpartition(":")[0].strip("[]")
     return [
         *_SHARED_OPTIONS,
-        *_patience(0.75 * timeout),  # The rest is left to repeat the call on a new connection.
+        *_answer_timeouts(0.75 * timeout),  # The rest is for a repeat on a new connection.
         ("grpc.max_receive_message_length", -1),
         ("grpc.enable_http_proxy", int(not is_loopback(host))),
         # A server takes a client without a connection for dead.
@@ -50,7 +50,7 @@ def server_options(max_message_bytes: int, lease_seconds: float) -> list[tuple[s
     """Returns the options for a server, which keeps a silent client for as long as its lease."""
     return [
         *_SHARED_OPTIONS,
-        *_patience(lease_seconds),
+        *_answer_timeouts(lease_seconds),
         ("grpc.max_receive_message_length", max_message_bytes),
         # Half of the 10 seconds that the contract allows, as pings do not arrive evenly.
         ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
@@ -59,7 +59,7 @@ def server_options(max_message_bytes: int, lease_seconds: float) -> list[tuple[s
     ]
 
 
-def _patience(seconds: float) -> list[tuple[str, int]]:
+def _answer_timeouts(seconds: float) -> list[tuple[str, int]]:
     """Returns the options that let the peer take this long to answer a ping or new settings.
 
     Its answer queues behind any message that is under way, and gRPC closes the connection when it

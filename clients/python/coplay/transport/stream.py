@@ -10,9 +10,9 @@ from coplay.transport.settings import SERVICE
 
 
 class StepStream:
-    """One thread at a time may `send` and `recv`, and any thread may `close` it.
+    """A stream on which one thread at a time may `send` and `recv`. Any thread may `close` it.
 
-    gRPC has no deadline for one read. So the connection closes a stream whose `deadline` passes.
+    gRPC has no deadline for one read, so the connection closes a stream whose `deadline` passes.
     """
 
     def __init__(self, channel: grpc.Channel, metadata: Sequence[tuple[str, str]]) -> None:
