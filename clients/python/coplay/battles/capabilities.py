@@ -74,7 +74,7 @@ def scenario_of(map_name: str, config: Mapping[str, Any]) -> tuple[str, dict[str
     if len(teams.weights) != len(teams.unit_types):
         raise InvalidArgumentError("capability_config.team_gen needs a weight for each unit type")
     # All of the race's types keep their column in the one-hot.
-    weights = dict.fromkeys(units, 0.0)
+    weights: dict[str, float] = dict.fromkeys(units, 0.0)
     for name, weight in zip(teams.unit_types, teams.weights, strict=True):
         weights[name] += weight
     options: dict[str, Any] = {

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from coplay.cli.common import AddressArgument, CredentialsOption, TimeoutOption, one_server
+from coplay.cli.common import AddressArgument, CredentialsOption, TimeoutOption
 from coplay.errors import CoplayError, NotFoundError
 
 _USUAL = ("public-goods", "pursuit-3v1", "battle-3m")
@@ -24,6 +24,7 @@ def check(
 
     from coplay.conformance import promises, seats
     from coplay.conformance.subject import BrokenPromiseError, InapplicableError, Subject
+    from coplay.failover.servers import one_server
     from coplay.v1 import service_pb2 as pb
 
     failed: list[promises.Check] = []

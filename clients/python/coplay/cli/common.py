@@ -1,18 +1,15 @@
-"""What the subcommands share: their flags, a connection, tables, and a missing extra's error."""
+"""What the subcommands share: their flags, their tables, and the error for a missing extra."""
 
 import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from coplay.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from coplay.failover.servers import Servers
 
 LOCAL_ADDRESS = "127.0.0.1:50051"
 
@@ -30,19 +27,6 @@ CredentialsOption = Annotated[
 TimeoutOption = Annotated[
     float, typer.Option(metavar="SECONDS", help="For one call to a server, recovery included.")
 ]
-
-
-@contextlib.contextmanager
-def one_server(address: str, credentials: Path | None, timeout: float) -> "Iterator[Servers]":
-    """Connects to one server for bare calls. If nothing answers, the error says why."""
-    from coplay.failover.servers import Servers
-    from coplay.transport.connection import Connection
-    from coplay.transport.credentials import Credentials
-
-    with contextlib.closing(Connection(address, Credentials.find(credentials), timeout)) as only:
-        servers = Servers([only], timeout, None)
-        servers.greet()
-        yield servers
 
 
 def install_line(extra: str) -> str:

@@ -11,7 +11,6 @@ from coplay.cli.common import (
     AddressArgument,
     CredentialsOption,
     TimeoutOption,
-    one_server,
     print_table,
 )
 from coplay.errors import UnsupportedError
@@ -71,6 +70,7 @@ def evict(
 def _call(
     address: str, method: str, request: "Message", credentials: Path | None, timeout: float
 ) -> bytes:
+    from coplay.failover.servers import one_server
     from coplay.transport.settings import USAGE_SERVICE
 
     with one_server(address, credentials, timeout) as server:

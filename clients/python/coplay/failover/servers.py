@@ -4,7 +4,8 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -12,6 +13,7 @@ from google.protobuf.message import Message
 from coplay.errors import LimitError, UnavailableError
 from coplay.transport import clock
 from coplay.transport.connection import Connection
+from coplay.transport.credentials import Credentials
 from coplay.transport.private_server import PrivateServer
 
 Result = TypeVar("Result")
@@ -134,6 +136,15 @@ class Servers:
         except (UnavailableError, LimitError):
             return False
         return True
+
+
+@contextlib.contextmanager
+def one_server(address: str, credentials: Path | None, timeout: float) -> Iterator[Servers]:
+    """Connects to one server, for a command that needs no client. It raises if none answers."""
+    with contextlib.closing(Connection(address, Credentials.find(credentials), timeout)) as only:
+        servers = Servers([only], timeout, None)
+        servers.greet()
+        yield servers
 
 
 def _wait_while_busy(attempt: Attempt[Result], connection: Connection, deadline: float) -> Result:

@@ -73,8 +73,7 @@ class Switches:
     reward_scale_rate: float = 20
     """What the dense rewards of a won episode sum to, with `reward_scale`."""
     heuristic_ai: bool = False
-    """Whether SMAC's heuristic plays in place of the given actions: each unit attacks the nearest.
-    """
+    """Whether SMAC's heuristic, which attacks the nearest enemy, replaces the given actions."""
     heuristic_rest: bool = False
     """Whether the heuristic keeps to the action mask, and so reports a move to a far target."""
     replay_dir: str = ""
