@@ -5,7 +5,6 @@ teams on battles such as users write. sides.csv has it against those teams, on e
 """
 
 import argparse
-import csv
 import functools
 import random
 from collections.abc import Iterator
@@ -15,13 +14,16 @@ from typing import Any
 import torch
 
 import coplay
-from battle_floors import Policy, Row, measure, write
+from battle_floors import measure
 from coplay.battles import TACTICS, ScriptedTeam, play_episodes
+from coplay.battles.teams import RACES
+from coplay.steps import Policy
 from coplay.teams import TeamView
 from coplay_learner import load_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_server.envs.battle.rules.draws import WORTH
 from coplay_server.envs.battle.scenarios import SCENARIOS, SMAC_MAPS, describe
+from results import Row, read, report
 
 SEED = 2**62
 """No run trains or evaluates on this seed, or on the next, which chooses the close battles."""
@@ -29,11 +31,6 @@ EPISODES, OWN_BATTLES = 256, 20
 FLOORS = Path(__file__).parent.parent / "docs/results/battles/floors.csv"
 VIEW = {"observation": "entities"}
 BENCHMARKS = [name for name in SCENARIOS if name in SMAC_MAPS or "_vs_" in name]
-RACES = (
-    ("marine", "marauder", "medivac"),
-    ("stalker", "zealot", "colossus"),
-    ("zergling", "hydralisk", "baneling"),
-)
 STAGES: tuple[dict[str, Any], ...] = (
     {},
     {"ground": "band", "enemy_orders": "march"},
@@ -56,10 +53,9 @@ def play(client: coplay.Client, run: str, scenario: str, options: dict[str, Any]
 
 
 def scenarios(client: coplay.Client, run: str) -> Iterator[Row]:
-    """Random and scripted play are those that battle_floors.py has measured."""
+    """Yields the policy's results on each scenario, beside those of battle_floors.py."""
     trained = {task.env["name"] for task in RunFolder(Path(run)).config().tasks}
-    with FLOORS.open(newline="") as file:
-        floors = {(row["scenario"], row["policy"]): row["won"] for row in csv.DictReader(file)}
+    floors = {(row["scenario"], row["policy"]): row["won"] for row in read(FLOORS)}
     for scenario in BENCHMARKS:
         yield {
             "scenario": scenario,
@@ -85,7 +81,7 @@ def script_wins(
 def draw_battle(rng: random.Random) -> dict[str, Any] | None:
     """Draws two armies of different races, or gives None if one is plainly the stronger."""
     armies = []
-    for race in rng.sample(RACES, 2):
+    for race in rng.sample(list(RACES.values()), 2):
         first, second, support = race
         army = {first: rng.randint(0, 14), second: rng.randint(0, 6)}
         army[support] = rng.choice([0, 0, 1, 2])
@@ -99,7 +95,7 @@ def draw_battle(rng: random.Random) -> dict[str, Any] | None:
 
 
 def own_battles(client: coplay.Client, run: str) -> Iterator[Row]:
-    """A battle is close if the best script wins from 0.2 to 0.8 of 32 trial episodes."""
+    """Yields its results on close battles: those where the best script wins 0.2 to 0.8 of 32."""
     rng, found = random.Random(0), 0
     while found < OWN_BATTLES:
         options = draw_battle(rng)
@@ -140,7 +136,7 @@ def main() -> None:
     torch.set_num_threads(1)
     with coplay.connect(timeout=600) as client:
         for name in arguments.parts:
-            write(arguments.out / f"{name}.csv", parts[name](client, arguments.run))
+            report(arguments.out / f"{name}.csv", parts[name](client, arguments.run))
 
 
 if __name__ == "__main__":

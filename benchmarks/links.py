@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from battle_floors import Row, write
-from contenders import server
 from learners import Learner
 from proxy import Proxy
+from results import Row, report
+from serving import server
 
 LINKS = [(0.001, 1e9), (0.02, 1e9), (0.02, 100e6)]
 """Each has the seconds that it adds to a round trip, and its bits a second."""
@@ -31,7 +31,7 @@ TURNS, STEPS_IN_A_TURN = 5, 16_000
 
 
 def measure(label: str, address: str, server_id: int, proxies: list[Proxy]) -> Iterator[Row]:
-    """The runs take turns, and are the very same, since a link changes no weight."""
+    """Yields one run's speed on each link. All train alike, since a link changes no weight."""
     with contextlib.ExitStack() as stack:
         addresses = [address, *(proxy.address for proxy in proxies)]
         learners = [
@@ -74,7 +74,7 @@ def main() -> None:
         os.sched_setaffinity(0, {learner_core})
         labels = [label for label in RUNS if arguments.only in label]
         rows = (row for label in labels for row in measure(label, address, server_id, proxies))
-        write(arguments.out / "links.csv", rows)
+        report(arguments.out / "links.csv", rows)
 
 
 if __name__ == "__main__":

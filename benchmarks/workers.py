@@ -16,19 +16,19 @@ from typing import Any
 import numpy as np
 
 import coplay
-from battle_floors import Row, write
-from coplay_learner.config import sources
-from coplay_learner.config.schema import RunConfig, parse_config
+from coplay_learner.config.schema import RunConfig
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.training import lifecycle, loop
 from coplay_learner.training.workers import launching
 from coplay_learner.training.workers.barrier import Counts
+from learners import read_preset
+from results import Row, report
 
 RUNS: dict[str, tuple[float, dict[str, Any]]] = {
     "battle-generalist": (0.5, {"eval": {"every": 250_000, "episodes": 16}}),
     "battle-ppo": (0.9, {"env.name": "battle-8m", "eval.every": 100_000, "eval.greedy": False}),
 }
-"""Each preset has the level, and its changes."""
+"""For each preset, the win rate to reach, and the changes to its config."""
 
 
 class Stopwatch(loop.Watcher):
@@ -82,7 +82,7 @@ def timed_run(config: RunConfig, level: float) -> Row:
 def runs(presets: list[str], seeds: list[int]) -> Iterator[Row]:
     for preset in presets:
         level, changes = RUNS[preset]
-        config = parse_config(sources.override(sources.read_run(preset), changes))
+        config = read_preset(preset, changes)
         for seed in seeds:
             for workers in (1, 2):
                 run = {"preset": preset, "seed": seed, "workers": workers}
@@ -97,7 +97,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("this benchmark needs two cores")
-    write(arguments.out / "workers.csv", runs(arguments.presets, arguments.seeds))
+    report(arguments.out / "workers.csv", runs(arguments.presets, arguments.seeds))
 
 
 if __name__ == "__main__":

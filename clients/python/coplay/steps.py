@@ -1,5 +1,6 @@
 """The arrays of one step, and the actions that answer it."""
 
+import itertools
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -50,6 +51,12 @@ def actions_of(actions: Array | Actions, copies: slice) -> Any:
     return map_actions(lambda array: array[copies], actions)
 
 
+def slices(sizes: Iterable[int]) -> list[slice]:
+    """Returns the slices that cut an axis into consecutive pieces of these sizes."""
+    edges = itertools.accumulate(sizes, initial=0)
+    return [slice(start, end) for start, end in itertools.pairwise(edges)]
+
+
 @dataclass(slots=True, kw_only=True)
 class Step:
     """Shows B copies of N agents after a call. TimeStep in service.proto defines each field.
@@ -94,6 +101,9 @@ class Step:
         return ended
 
 
+Policy = Callable[[Step], Array | Actions]
+"""Anything that answers a step with actions."""
+
 _OTHER_FIELDS = ("info", "digest", "episode_info", "transcripts", "typed")
 _ARRAY_FIELDS = [each.name for each in fields(Step) if each.name not in _OTHER_FIELDS]
 
@@ -127,7 +137,7 @@ def join(parts: Sequence[Step]) -> Step:
 
 
 def _episode_info(step: Step, key: str) -> Array:
-    """A key that a batch lacks was reported by none of its agents."""
+    """Returns a batch's `episode_info` under a key, or zeros if none of its agents reported it."""
     return step.episode_info.get(key, np.zeros((len(step.lost), 2), np.float32))
 
 

@@ -12,12 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from coplay import observations
-from coplay.adapters.transcripts import (
-    Infos,
-    batch_infos,
-    own_infos,
-    own_rewards,
-)
+from coplay.adapters.transcripts import Infos, batch_infos, own_infos, own_rewards
 from coplay.client.client import Client, CredentialsSource, connect
 from coplay.client.remote_env import RemoteEnv
 from coplay.codec import actions as action_codec
@@ -71,10 +66,11 @@ def vector_env(
 
 
 class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
-    """Row b N + n is agent n of copy b. All rows of a copy end together.
+    """A VectorEnv in which row b * N + n is agent n of copy b.
 
-    So an agent that has left keeps its row, and may still be paid. `infos["alive"]` marks the rows
-    whose next action counts. A pickled or copied one is made anew from the same arguments.
+    All rows of a copy end together, so an agent that has left keeps its row, and may still be paid.
+    `infos["alive"]` marks the rows whose next action counts. A pickled or copied one is made anew
+    from the same arguments.
     """
 
     def __init__(
@@ -136,11 +132,10 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
             raise PreconditionError('some episodes are over: reset them with options["reset_mask"]')
         step = self._play(self._encode(actions), restarting)
         ended = step.ended | step.lost
+        rewards = own_rewards(self._env.spec, step)
         if self._env.spec.hosted:
-            rewards = own_rewards(self._env.spec, step)
             infos, final_info = self._hosted_infos(step)
         else:
-            rewards = step.reward.ravel().astype(np.float64)
             infos, final_info = self._built_in_infos(step, played=~restarting)
         shown = step.observation
         if self._mode is AutoresetMode.SAME_STEP:
@@ -194,7 +189,11 @@ class RemoteVectorEnv(VectorEnv[Any, Any, Any]):
         )
 
     def _legal_in(self, actions: Actions, copies: Array) -> Actions:
-        """A lost copy has restarted by itself, so it takes one step that nobody sees."""
+        """Gives these lost copies legal actions.
+
+        They have restarted by themselves, so the caller's actions do not fit them. They play one
+        step that nobody sees, and are then reset.
+        """
         drawn = by_kind(self._env.sample_actions(), is_discrete=actions.discrete is not None)
         for own, legal in zip(actions, drawn, strict=True):
             if own is not None and legal is not None:

@@ -202,6 +202,7 @@ class RemoteParallelEnv(ParallelEnv[Any, Any, Any]):
         return not spec.action_sizes[row] and not self._mask(self._step, row).any()
 
     def _adds_mask(self, row: int) -> bool:
+        """Whether an agent's mask is added to its observation. A hosted game places its own."""
         spec = self._env.spec
         return spec.masked and bool(spec.choices[row]) and not spec.mask_source
 
@@ -226,12 +227,7 @@ class RemoteParallelEnv(ParallelEnv[Any, Any, Any]):
 
     def _infos(self, step: Step, agents: list[Hashable]) -> ByAgent:
         shared = {key: float(array[0]) for key, array in step.info.items()}
-        infos: ByAgent = {agent: dict(shared) for agent in agents}
-        if self._env.spec.mask_source == "info":
-            for agent in agents:
-                if isinstance(self.action_spaces[agent], spaces.Discrete):
-                    infos[agent]["action_mask"] = self._mask(step, self._rows[agent])
-        return infos
+        return {agent: dict(shared) for agent in agents}
 
     def _mask(self, step: Step, row: int) -> Array:
         assert step.action_mask is not None

@@ -11,6 +11,9 @@ import typer
 
 from coplay.errors import UnsupportedError
 
+LOCAL_ADDRESS = "127.0.0.1:50051"
+
+AddressArgument = Annotated[str, typer.Argument(help="HOST:PORT.")]
 ServersOption = Annotated[
     list[str] | None,
     typer.Option(

@@ -4,12 +4,16 @@ import contextlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from coplay.errors import LimitError, UnavailableError
 from coplay.transport import clock
 from coplay.transport.connection import Connection
+from coplay.transport.credentials import Credentials
 from coplay.transport.private_server import PrivateServer
 
 Result = TypeVar("Result")
@@ -47,7 +51,7 @@ class Servers:
     def greet(self, wait: float = 0.0) -> None:
         """Makes the first contact, and raises unless at least one server answers.
 
-        For `wait` seconds, it is not content with fewer than all.
+        It waits up to `wait` seconds for all of them to answer.
         """
         seconds = min(self.timeout, _FIRST_CONTACT_SECONDS)
         started, has_warned = clock.now(), False
@@ -102,6 +106,11 @@ class Servers:
         causes = "; ".join(str(failure) for failure in failures.values())
         raise UnavailableError(f"gave up after {self.timeout:g} seconds: {causes}")
 
+    def query(self, method: str, request: Message) -> bytes:
+        """Makes a call that concerns no simulator, on the first server that answers."""
+        data = request.SerializeToString()
+        return self.retry(lambda each, deadline: each.call(method, data, deadline), self.living[0])
+
     def note_recovery(self, kind: str, message: str) -> None:
         with self._lock:
             self.recoveries[kind] += 1
@@ -127,6 +136,15 @@ class Servers:
         except (UnavailableError, LimitError):
             return False
         return True
+
+
+@contextlib.contextmanager
+def one_server(address: str, credentials: Path | None, timeout: float) -> Iterator[Servers]:
+    """Connects to one server, for a command that needs no client. It raises if none answers."""
+    with contextlib.closing(Connection(address, Credentials.find(credentials), timeout)) as only:
+        servers = Servers([only], timeout, None)
+        servers.greet()
+        yield servers
 
 
 def _wait_while_busy(attempt: Attempt[Result], connection: Connection, deadline: float) -> Result:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from coplay.battles import capabilities
+from coplay.battles.teams import RACES
 from coplay.errors import InvalidArgumentError
 from coplay.hints import brief, suggest
 
-RACES = ("protoss", "terran", "zerg")
-"""The name of each of SMACv2's scenarios begins with one of these."""
 _FIXED = {
     "step_mul": 8,
     "move_amount": 2,
@@ -38,27 +37,49 @@ class Switches:
     """The arguments that change what the class shows and pays, with SMAC's defaults."""
 
     continuing_episode: bool = False
+    """Whether a time-out has `episode_limit` in its info, so that a trainer bootstraps from it."""
     obs_all_health: bool = True
+    """Whether an agent observes the health and shields of the units that it sees."""
     obs_own_health: bool = True
+    """Whether an agent observes its own health and shields. `obs_all_health` implies it."""
     obs_last_action: bool = False
+    """Whether an agent observes the last action of each ally that it sees."""
     obs_pathing_grid: bool = False
+    """Whether an agent observes which of 8 cells around it can be walked on."""
     obs_terrain_height: bool = False
+    """Whether an agent observes the height of its own cell, and of 8 around it."""
     obs_instead_of_state: bool = False
+    """Whether the state is all the agents' observations, side by side."""
     obs_timestep_number: bool = False
+    """Whether an observation ends with the share of the step limit that has passed."""
     state_last_action: bool = True
+    """Whether the state has each agent's last action, as a one-hot."""
     state_timestep_number: bool = False
+    """Whether the state ends with the share of the step limit that has passed."""
     reward_sparse: bool = False
+    """Whether the only rewards are 1 for a win and -1 for a defeat, before scaling."""
     reward_only_positive: bool = True
+    """Whether the allies' own losses are left out of the reward."""
     reward_death_value: float = 10
+    """The reward for killing an enemy, in points of health."""
     reward_win: float = 200
+    """The reward for a win, in points of health."""
     reward_defeat: float = 0
+    """The reward for a defeat, in points of health. A penalty is negative."""
     reward_negative_scale: float = 0.5
+    """The weight of the allies' own losses, if `reward_only_positive` is false."""
     reward_scale: bool = True
+    """Whether rewards are scaled, so that a win's dense rewards sum to `reward_scale_rate`."""
     reward_scale_rate: float = 20
+    """What the dense rewards of a won episode sum to, with `reward_scale`."""
     heuristic_ai: bool = False
+    """Whether SMAC's heuristic, which attacks the nearest enemy, replaces the given actions."""
     heuristic_rest: bool = False
+    """Whether the heuristic keeps to the action mask, and so reports a move to a far target."""
     replay_dir: str = ""
+    """The folder in which `save_replay` writes. By default, the current one."""
     replay_prefix: str = ""
+    """The start of a replay's file name. By default, the map's name."""
 
     def __post_init__(self) -> None:
         self.obs_own_health = self.obs_own_health or self.obs_all_health
@@ -90,6 +111,10 @@ def check_options(options: Mapping[str, Any], switches: Switches) -> None:
         raise InvalidArgumentError(
             "SMAC's class plays one side: for opponent='agents', use coplay.parallel_env"
         )
+    if options.get("observation") == "entities":
+        raise InvalidArgumentError(
+            "SMAC's class has SMAC's state: for observation='entities', use coplay.parallel_env"
+        )
     reward = options.get("reward", "smac")
     if reward == "local":
         raise InvalidArgumentError(
@@ -107,11 +132,11 @@ def battle_of(
     map_name: str, config: Mapping[str, Any] | None, settings: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     """Returns the scenario for a map, and the options that make it behave as the original."""
-    if config or capabilities.is_smacv2_map(map_name):
+    if config or map_name in capabilities.SMACV2_MAPS:
         scenario, options = capabilities.scenario_of(map_name, config or {})
     else:
         # SMAC pays for the enemies' regeneration, and SMACv2 does not.
-        is_smacv2 = map_name.startswith(RACES)
+        is_smacv2 = map_name.startswith(tuple(RACES))
         scenario, options = map_name, {"pay_regeneration": not is_smacv2}
     options |= {key: settings[key] for key in _PASSED_ON if key in settings}
     if settings.get("heuristic_ai"):
