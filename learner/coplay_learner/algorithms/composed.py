@@ -222,6 +222,7 @@ class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
             except ValueError as error:
                 raise PreconditionError(f"in the network {name!r}, {error}") from None
         self.update.start()
+        self.update.owner = owner.update
         self.update.optimizer = owner.update.optimizer
 
     def _check_registered(self) -> None:

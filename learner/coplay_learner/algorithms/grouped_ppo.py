@@ -83,8 +83,8 @@ class GroupedPPOUpdate(PPOUpdate[GroupedPPOOptions]):
             task._orders[over] = task._draw_orders(int(over.sum()))
         # Groups are averaged only between rollouts, so that each rollout is played by one policy.
         every = self.options.average_every
-        if is_due and every and steps // every > self._averaged_at // every:
-            self._averaged_at = steps
+        if is_due and every and steps // every > self.owner._averaged_at // every:
+            self.owner._averaged_at = steps
             self._average_groups()
 
     @torch.no_grad()

@@ -37,6 +37,7 @@ class Update(Stateful, abc.ABC, Generic[NetworkOptionsT]):
 
     Attributes:
         tasks: The update of each task. Without a mixture, that is this one alone.
+        owner: The update that holds what all tasks have in common, also while only some play.
         share: This task's share of every loss.
         has_whole_task: Whether other workers play other tasks, and not other copies of this one.
         loss_weights: Multiplies losses by name, after they are logged. Any other's weight is 1.
@@ -68,6 +69,7 @@ class Update(Stateful, abc.ABC, Generic[NetworkOptionsT]):
         self.device = device
         self.dtype = options.compute_type(device)
         self.tasks: list[Any] = [self]
+        self.owner = self
         self.share = 1.0
         self.has_whole_task = False
         self.loss_weights: dict[str, float] = {}

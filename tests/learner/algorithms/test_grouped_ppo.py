@@ -5,7 +5,7 @@ import torch
 from coplay_learner.algorithms.grouped_ppo import migrate, share_rewards
 from coplay_learner.data.samples import Samples
 from public_goods_theory import sharing_threshold
-from support import stepped, train
+from support import stepped, train, trainer_for
 
 PRESET = "public-goods-grouped"
 
@@ -79,6 +79,22 @@ def test_averaging_comes_at_its_period(client):
     assert not torch.equal(*weights(2, 30))
     torch.testing.assert_close(weights(3, 30), weights(3, 0).mean(0).expand(2, -1))
     assert not torch.equal(*weights(4, 30))
+
+
+def test_averaging_keeps_its_period_while_tasks_take_turns(client):
+    changes = {
+        "tasks": [{"env.name": "pursuit-4v2"}] * 3,
+        "curriculum.active_tasks": 1,
+        "env.num_envs": 10,
+        "algorithm": {"name": "grouped-ppo", "rollout_steps": 1, "average_every": 50},
+    }
+    averaged = []
+    with trainer_for(client, None, changes) as trainer:
+        while trainer.steps < 150:
+            trainer.advance()
+            if torch.equal(*by_group(trainer.algorithm.networks["critic"])):
+                averaged.append(trainer.steps)
+    assert averaged == [50, 100, 150]
 
 
 def test_groups_are_redrawn_by_chance_and_last_an_episode(client):
