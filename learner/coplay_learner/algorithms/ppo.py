@@ -25,7 +25,7 @@ from coplay_learner.data.exploration import Exploration, Sampling
 from coplay_learner.data.rollout import Rollout
 from coplay_learner.data.samples import Estimates, Samples, weighted_mean
 from coplay_learner.distributed import min_over_workers, sum_over_workers, worker_count
-from coplay_learner.nn.heads import GaussianHead, MixedHead
+from coplay_learner.nn.heads import GaussianHead
 from coplay_learner.nn.layers import Linear, Size, perceptron
 from coplay_learner.nn.layouts import (
     action_layout,
@@ -457,12 +457,11 @@ class PPO(ComposedAlgorithm[PPOOptionsT], Generic[PPOOptionsT]):
             cls.require_state(options, spec, "algorithm.critic = 'copy'", "set it to 'agent'")
 
     def build_head(self, features: Size) -> nn.Module:
-        spec, initial_std = self.spec, self.options.initial_std
+        spec = self.spec
         if not spec.action_size:
             return super().build_head(features)
-        if spec.num_choices:
-            return MixedHead(features, action_layout(spec), spec.num_choices, initial_std)
-        return GaussianHead(features, action_layout(spec), initial_std)
+        outputs = action_layout(spec)
+        return GaussianHead(features, outputs, self.options.initial_std, spec.num_choices)
 
     def build_exploration(self) -> Exploration:
         return Sampling(self.spec, self.rng)

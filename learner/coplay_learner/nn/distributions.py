@@ -18,6 +18,11 @@ def masked(scores: Tensor, mask: Tensor) -> Tensor:
     return torch.add(scores.float(), (~mask).view(torch.uint8).float(), alpha=_ILLEGAL)
 
 
+def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    """Returns a softmax along the last axis over what `mask` allows, or zeros if that is none."""
+    return torch.where(mask, scores, _ILLEGAL).softmax(-1) * mask
+
+
 class Categorical:
     """A choice along the last axis of `logits`, among those that `mask` allows."""
 

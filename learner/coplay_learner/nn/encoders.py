@@ -10,12 +10,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from coplay.specs import width
+from coplay_learner.nn.distributions import masked_softmax
 from coplay_learner.nn.layers import Activation, Linear, hidden_layers
-from coplay_learner.nn.layouts import Layout, each, plain
+from coplay_learner.nn.layouts import Layout, each, plain, split_rows
 from coplay_learner.nn.stacking import Stackable
-
-_ABSENT = -1e9
 
 
 def similarity(query: Tensor, entities: Tensor) -> Tensor:
@@ -25,7 +23,7 @@ def similarity(query: Tensor, entities: Tensor) -> Tensor:
 
 def attention(query: Tensor, entities: Tensor, present: Tensor) -> Tensor:
     """Returns sum_e softmax(q . h_e / sqrt(d)) h_e over the present entities, or else zeros."""
-    weights = torch.where(present, similarity(query, entities), _ABSENT).softmax(-1) * present
+    weights = masked_softmax(similarity(query, entities), present)
     return (weights.unsqueeze(-1) * entities).sum(-2)
 
 
@@ -62,8 +60,7 @@ class AttentionEncoder(Stackable):
 
     def encode(self, rows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """Returns the features, and the [..., E, entity_width] entities of each set by name."""
-        sizes = [width((part,)) for part in self.inputs]
-        pieces = dict(zip(self.inputs, torch.split(rows, sizes, -1), strict=True))
+        pieces = split_rows(rows, self.inputs)
         others = [piece for part, piece in pieces.items() if part not in self.sets]
         context = torch.cat(others, -1) if others else rows[..., :0]
         queries = self.queries(context).chunk(len(self.sets), -1)

@@ -20,29 +20,22 @@ HEAD_GAIN = 0.01
 
 
 class GaussianHead(Linear):
-    """Gives the mean of a continuous action, and learns a deviation that is the same everywhere."""
+    """Gives the logits of any `choices`, and then the mean of a continuous action.
 
-    def __init__(self, inputs: Size, outputs: Size, initial_std: float) -> None:
-        super().__init__(inputs, outputs, HEAD_GAIN)
-        self.log_std = nn.Parameter(torch.full((1, self.out_features), math.log(initial_std)))
+    It learns a standard deviation that is the same in every state.
+    """
 
-    def distribution(self, outputs: Tensor, mask: Tensor) -> Gaussian:
-        """Reads the outputs as means."""
-        return Gaussian(outputs, self.log_std, mask)
-
-
-class MixedHead(Linear):
-    """Gives the logits of `choices` choices, and then what a `GaussianHead` gives."""
-
-    def __init__(self, inputs: Size, outputs: Size, choices: int, initial_std: float) -> None:
+    def __init__(self, inputs: Size, outputs: Size, initial_std: float, choices: int = 0) -> None:
         super().__init__(inputs, outputs, HEAD_GAIN)
         self.choices = choices
         parts = self.out_features - choices
         self.log_std = nn.Parameter(torch.full((1, parts), math.log(initial_std)))
 
-    def distribution(self, outputs: Tensor, mask: Tensor) -> Mixed:
-        """Reads the first outputs as logits, and the others as means."""
+    def distribution(self, outputs: Tensor, mask: Tensor) -> Gaussian | Mixed:
+        """Reads the first outputs as the logits of any choices, and the others as means."""
         count = self.choices
+        if not count:
+            return Gaussian(outputs, self.log_std, mask)
         return Mixed(
             Categorical(outputs[..., :count], mask[..., :count]),
             Gaussian(outputs[..., count:], self.log_std, mask[..., count:]),

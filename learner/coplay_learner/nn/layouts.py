@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from torch import Tensor
 
 from coplay.specs import Part, Spec
 from coplay.tensors import Array
@@ -50,6 +51,12 @@ def columns(layout: Layout) -> Iterator[tuple[Part, Array]]:
         end = start + part.entities * part.size
         yield part, np.arange(start, end).reshape(part.entities, part.size)
         start = end
+
+
+def split_rows(rows: Tensor, layout: Layout) -> dict[Part, Tensor]:
+    """Returns the columns of each part, as views of [..., width] rows."""
+    pieces = rows.split([part.entities * part.size for part in layout], -1)
+    return dict(zip(layout, pieces, strict=True))
 
 
 def common(source: Layout, target: Layout, *, repeat: bool = False) -> tuple[Array, Array]:

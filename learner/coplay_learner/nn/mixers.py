@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from coplay.specs import Spec
+from coplay_learner.nn.distributions import masked_softmax
 from coplay_learner.nn.layers import Activation, Linear, perceptron
 from coplay_learner.nn.layouts import each, plain, state_layout
-
-_ABSENT = -1e9
 
 
 def mixed_value(individual: Tensor, coefficients: Tensor, alive: Tensor) -> Tensor:
@@ -23,8 +22,7 @@ def mixed_value(individual: Tensor, coefficients: Tensor, alive: Tensor) -> Tens
         [M, 1].
     """
     logits, bias = torch.split(coefficients, [individual.shape[1], 1], dim=1)
-    weights = torch.where(alive, logits, _ABSENT).softmax(dim=1) * alive
-    return (weights * individual).sum(dim=1, keepdim=True) + bias
+    return (masked_softmax(logits, alive) * individual).sum(dim=1, keepdim=True) + bias
 
 
 def monotonic_value(

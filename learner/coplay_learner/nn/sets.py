@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from coplay.specs import Part, Spec, width
 from coplay_learner.nn.heads import HEAD_GAIN
 from coplay_learner.nn.layers import Activation, Linear, Size, perceptron
-from coplay_learner.nn.layouts import Layout, action_layout, each, plain
+from coplay_learner.nn.layouts import Layout, action_layout, each, plain, split_rows
 from coplay_learner.nn.stacking import Stackable
 
 _POOLED_WIDTH = 48
@@ -57,7 +57,7 @@ class TargetHead(Stackable):
 class SetCritic(Stackable):
     """Gives one value. A layer reads each entity of a set, and hidden layers read the set's mean.
 
-    They also read the parts that are no sets. The mean is over all places, filled or not, so it
+    They also read the parts that are not sets. The mean is over all places, filled or not, so it
     tells how many entities are left.
     """
 
@@ -73,8 +73,7 @@ class SetCritic(Stackable):
         self.layers = perceptron(pooled, widths, 1, activation)
 
     def forward(self, rows: Tensor) -> Tensor:
-        sizes = [width((part,)) for part in self.inputs]
-        pieces = dict(zip(self.inputs, torch.split(rows, sizes, -1), strict=True))
+        pieces = split_rows(rows, self.inputs)
         read = [piece for part, piece in pieces.items() if part not in self.sets]
         for part, embedding in zip(self.sets, self.embeddings, strict=True):
             entities = pieces[part].reshape(*rows.shape[:-2], -1, part.size)
