@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -57,14 +58,30 @@ class Bonus(Stateful, abc.ABC):
         return network.to(self.device)
 
 
-def inverse_loss(inverse: nn.Module, features: Tensor, following: Tensor, action: Tensor) -> Tensor:
-    """Returns the error in telling the action from the features before and after it.
+class InverseModelBonus(Bonus):
+    """A bonus on features that are trained to tell which action led from one state to the next.
 
-    Features that are trained on this keep what the agents can control. The papers' actions are
-    discrete. For continuous ones, the squared error is the same likelihood under a Gaussian.
+    Such features keep what the agents can control.
     """
-    predicted: Tensor = inverse(torch.cat([features, following], dim=-1))
-    return (predicted - action).square().mean()
+
+    saved: ClassVar[tuple[str, ...]] = ("_encoder", "_inverse")
+
+    def build(self) -> None:
+        self._encoder = self.network(self.state_size, FEATURES)
+        self._inverse = self.network(2 * FEATURES, self.action_size)
+
+    def encode(self, state: Tensor, next_state: Tensor) -> tuple[Tensor, ...]:
+        """Returns the features of both states, from one pass."""
+        return torch.chunk(self._encoder(torch.cat([state, next_state])), 2)
+
+    def inverse_loss(self, features: Tensor, action: Tensor, following: Tensor) -> Tensor:
+        """Returns the error in telling the action from the features before and after it.
+
+        The papers' actions are discrete. For continuous ones, the squared error is the same
+        likelihood under a Gaussian.
+        """
+        predicted: Tensor = self._inverse(torch.cat([features, following], dim=-1))
+        return (predicted - action).square().mean()
 
 
 class Moments(Stateful):

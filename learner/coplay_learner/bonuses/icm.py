@@ -3,31 +3,30 @@
 import torch
 from torch import Tensor
 
-from coplay_learner.bonuses.base import FEATURES, LEARNING_RATE, Bonus, inverse_loss
+from coplay_learner.bonuses.base import FEATURES, LEARNING_RATE, InverseModelBonus
 from coplay_learner.nn.optimizer import Optimizer
 
 _FORWARD_SHARE = 0.2
 """This is the paper's beta."""
 
 
-class ICM(Bonus):
+class ICM(InverseModelBonus):
     """Rewards half the squared error of a model that predicts the next state's features."""
 
-    saved = ("_encoder", "_inverse", "_forward", "_optimizer")
+    saved = ("_forward", "_optimizer")
 
     def build(self) -> None:
-        self._encoder = self.network(self.state_size, FEATURES)
-        self._inverse = self.network(2 * FEATURES, self.action_size)
+        super().build()
         self._forward = self.network(FEATURES + self.action_size, FEATURES)
         self._optimizer = Optimizer([self._encoder, self._inverse, self._forward], LEARNING_RATE)
 
     def reward(self, state: Tensor, action: Tensor, next_state: Tensor) -> Tensor:
-        features, following = self._encoder(torch.cat([state, next_state])).chunk(2)
+        features, following = self.encode(state, next_state)
         return self._surprise(features, action, following)
 
     def learn(self, state: Tensor, action: Tensor, next_state: Tensor) -> dict[str, Tensor]:
-        features, following = self._encoder(torch.cat([state, next_state])).chunk(2)
-        inverse = inverse_loss(self._inverse, features, following, action)
+        features, following = self.encode(state, next_state)
+        inverse = self.inverse_loss(features, action, following)
         # They are detached, or the encoder could make prediction easy with constant features.
         forward = self._surprise(features.detach(), action, following.detach()).mean()
         self._optimizer.descend((1 - _FORWARD_SHARE) * inverse + _FORWARD_SHARE * forward)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from coplay.tensors import Array
-from coplay_learner.bonuses.base import FEATURES, LEARNING_RATE, Bonus, Moments, inverse_loss
+from coplay_learner.bonuses.base import FEATURES, LEARNING_RATE, InverseModelBonus, Moments
 from coplay_learner.nn.optimizer import Optimizer
 
 _NEIGHBOURS = 10
@@ -32,24 +32,13 @@ def lifelong_factor(error: Tensor, mean: float, deviation: float) -> Tensor:
     return (1 + (error - mean) / deviation).clamp(1, _MAX_SCALING)
 
 
-class NGU(Bonus):
+class NGU(InverseModelBonus):
     """Rewards novelty within the episode, times lifelong novelty by random network distillation."""
 
-    saved = (
-        "_encoder",
-        "_inverse",
-        "_random",
-        "_predictor",
-        "_optimizer",
-        "_memory",
-        "_visits",
-        "_distances",
-        "_errors",
-    )
+    saved = ("_random", "_predictor", "_optimizer", "_memory", "_visits", "_distances", "_errors")
 
     def build(self) -> None:
-        self._encoder = self.network(self.state_size, FEATURES)
-        self._inverse = self.network(2 * FEATURES, self.action_size)
+        super().build()
         self._random = self.network(self.state_size, FEATURES).requires_grad_(False)
         self._predictor = self.network(self.state_size, FEATURES)
         self._optimizer = Optimizer([self._encoder, self._inverse, self._predictor], LEARNING_RATE)
@@ -58,7 +47,7 @@ class NGU(Bonus):
         self._distances, self._errors = Moments(), Moments()
 
     def reward(self, state: Tensor, action: Tensor, next_state: Tensor) -> Tensor:
-        features, following = self._encoder(torch.cat([state, next_state])).chunk(2)
+        features, following = self.encode(state, next_state)
         copies = torch.arange(self.num_envs, device=self.device)
         self._memory[copies, self._visits % _MEMORY] = features
         self._visits += 1
@@ -78,8 +67,8 @@ class NGU(Bonus):
         self._visits[torch.from_numpy(over).to(self.device)] = 0
 
     def learn(self, state: Tensor, action: Tensor, next_state: Tensor) -> dict[str, Tensor]:
-        features, following = self._encoder(torch.cat([state, next_state])).chunk(2)
-        inverse = inverse_loss(self._inverse, features, following, action)
+        features, following = self.encode(state, next_state)
+        inverse = self.inverse_loss(features, action, following)
         distillation = self._distillation_error(next_state).mean()
         self._optimizer.descend(inverse + distillation)
         return {"inverse": inverse, "distillation": distillation}
