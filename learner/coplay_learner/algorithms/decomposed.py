@@ -85,6 +85,12 @@ class DecomposedUpdate(PPOUpdate[Any]):
         value: Tensor = self.networks["mixer"](to_agents(individual), state, to_agents(chooses) > 0)
         return value
 
+    def team_loss(self, individual: Tensor, target: Tensor, batch: Samples) -> Tensor:
+        """Returns half of (y - Q_tot)^2, given each row's Q_i and its team's target."""
+        to_agents = self.grouping.to_agents
+        team = self.team_value(individual, batch.critic_input, batch.acted)[:, 0]
+        return squared_error(team, to_agents(target)[:, 0], to_agents(batch.valid)[:, 0])
+
     def state_values(
         self, observation: Tensor, critic_input: Tensor, mask: Array, alive: Array
     ) -> Array:
@@ -128,11 +134,9 @@ class DecomposedUpdate(PPOUpdate[Any]):
 
     def value_loss(self, batch: Samples) -> Tensor:
         """Returns half of (y_i - Q_i)^2 plus half of (y - Q_tot)^2."""
-        to_agents = self.grouping.to_agents
         own_target, team_target = batch.target.unbind(-1)
         own = self.action_value(batch.critic_input, batch.action, batch.mask)
-        team = self.team_value(own, batch.critic_input, batch.acted)[:, 0]
-        team_loss = squared_error(team, to_agents(team_target)[:, 0], to_agents(batch.valid)[:, 0])
+        team_loss = self.team_loss(own, team_target, batch)
         return squared_error(own, own_target, batch.valid) + team_loss
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from coplay.tensors import Array
 from coplay_learner.algorithms.decomposed import DecomposedActorCritic, DecomposedUpdate
-from coplay_learner.algorithms.ppo import OnPolicyOptions, squared_error
+from coplay_learner.algorithms.ppo import OnPolicyOptions
 from coplay_learner.algorithms.update import Losses
 from coplay_learner.data.samples import Estimates, Samples
 from coplay_learner.nn.layers import perceptron
@@ -87,11 +87,8 @@ class DecomposedTotalUpdate(DecomposedUpdate):
 
     def critic_losses(self, batch: Samples) -> Losses:
         """Returns half of (y - Q_tot)^2."""
-        to_agents = self.grouping.to_agents
         played = self.action_value(batch.observation, batch.action, batch.mask)
-        total = self.team_value(played, batch.critic_input, batch.acted)[:, 0]
-        target, valid = to_agents(batch.target)[:, 0], to_agents(batch.valid)[:, 0]
-        return {"value": squared_error(total, target, valid)}
+        return {"value": self.team_loss(played, batch.target, batch)}
 
     @torch.no_grad()
     def advantage(self, batch: Samples) -> Tensor:
