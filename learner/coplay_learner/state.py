@@ -229,11 +229,6 @@ def tensors_in(state: Any, path: tuple[Any, ...] = ()) -> dict[tuple[Any, ...], 
     return tensors
 
 
-def shapes_in(state: Any) -> dict[tuple[Any, ...], torch.Size]:
-    """Returns the shape of each tensor in a saved state, by the keys that lead to it."""
-    return {path: tensor.shape for path, tensor in tensors_in(state).items()}
-
-
 def digest(state: Any) -> str:
     """Returns a SHA-256 of nested tensors and plain data, which a write and a read preserve."""
     if isinstance(state, torch.Tensor):

@@ -15,7 +15,7 @@ from coplay.steps import Step
 from coplay.tensors import Array
 from coplay.validation import Options, OptionsT
 from coplay_learner.nn.transfer import transfer_weights, would_lose_a_layer
-from coplay_learner.state import Stateful, shapes_in
+from coplay_learner.state import Stateful, tensors_in
 from coplay_learner.transforms.base import Transform
 
 Policy = Callable[[Step], Array]
@@ -192,5 +192,6 @@ def _sizes(algorithm: Algorithm[Any]) -> tuple[int, ...]:
 
 
 def _shapes_agree(first: Any, second: Any) -> bool:
-    known = shapes_in(first)
-    return all(known.get(path, shape) == shape for path, shape in shapes_in(second).items())
+    """Says whether the tensors that two states both have are of the same shapes."""
+    ours, theirs = tensors_in(first), tensors_in(second)
+    return all(ours[path].shape == theirs[path].shape for path in ours.keys() & theirs.keys())

@@ -136,10 +136,9 @@ class PolicyOptions(NetworkOptions):
         return reader
 
     def compute_type(self, device: torch.device) -> torch.dtype:
-        is_halved = (
-            _has_bfloat16(device) if self.precision == "auto" else self.precision != "float32"
-        )
-        return torch.bfloat16 if is_halved else torch.float32
+        if self.precision == "bfloat16" or (self.precision == "auto" and _has_bfloat16(device)):
+            return torch.bfloat16
+        return torch.float32
 
     def check(self, spec: Spec) -> None:
         """Raises an error unless the environment has the parts that these options name."""

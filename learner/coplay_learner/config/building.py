@@ -138,9 +138,8 @@ def choose_device(config: RunConfig) -> torch.device:
         raise UnsupportedError("device is 'cuda', but torch finds no GPU: use 'auto' or 'cpu'")
     if config.device != "auto":
         return torch.device(config.device)
-    return torch.device(
-        "cuda" if benefits_from_gpu(config) and torch.cuda.is_available() else "cpu"
-    )
+    uses_gpu = benefits_from_gpu(config) and torch.cuda.is_available()
+    return torch.device("cuda" if uses_gpu else "cpu")
 
 
 def precision_of(config: RunConfig, device: torch.device) -> str:

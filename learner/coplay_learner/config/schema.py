@@ -203,14 +203,10 @@ class RunConfig(Options):
     @classmethod
     def _let_tasks_imply_env(cls, values: Any) -> Any:
         """A config whose tasks name their environments need not name one of its own."""
-        first = (
-            values["tasks"][0] if isinstance(values.get("tasks"), list) and values["tasks"] else {}
-        )
-        name = flatten(first).get("env.name") if isinstance(first, dict) else None
-        env = values.get("env", {})
-        return (
-            {**values, "env": {"name": name, **env}} if name and isinstance(env, dict) else values
-        )
+        match values.get("tasks"), values.get("env", {}):
+            case [dict(first), *_], dict(env) if name := flatten(first).get("env.name"):
+                return {**values, "env": {"name": name, **env}}
+        return values
 
     @property
     def title(self) -> str:
@@ -227,11 +223,15 @@ class RunConfig(Options):
         return bool(self.tasks or self.eval.tasks)
 
     @property
+    def algorithm_name(self) -> Any:
+        """The value of `algorithm.name`, which `algorithm_type` checks."""
+        return self.algorithm.get("name", "ppo")
+
+    @property
     def algorithm_type(self) -> type[Algorithm[Any]]:
-        name = self.algorithm.get("name", "ppo")
-        if algorithms.is_outside(name):
-            self.require_named("algorithm.name", name)
-        return algorithms.find(name)
+        if algorithms.is_outside(self.algorithm_name):
+            self.require_named("algorithm.name", self.algorithm_name)
+        return algorithms.find(self.algorithm_name)
 
     @property
     def algorithm_options(self) -> Options:
@@ -242,7 +242,7 @@ class RunConfig(Options):
 
     @property
     def may_import_algorithm(self) -> bool:
-        name = self.algorithm.get("name", "ppo")
+        name = self.algorithm_name
         return not algorithms.is_outside(name) or self.may_import(name)
 
     @property
@@ -285,8 +285,7 @@ class RunConfig(Options):
         The team's own keys change the run's table, unless they name another algorithm.
         """
         own = self.teams[team].algorithm if team in self.teams else {}
-        name = self.algorithm.get("name", "ppo")
-        if own.get("name", name) != name:
+        if own.get("name", self.algorithm_name) != self.algorithm_name:
             return own
         return override(self.algorithm, flatten(own))
 
@@ -410,9 +409,8 @@ def _with_inherited_options(stage: dict[str, Any], config: RunConfig) -> dict[st
 def _with_defaults(config: RunConfig) -> RunConfig:
     if not config.may_import_algorithm:
         return config
-    name = config.algorithm.get("name", "ppo")
     options = config.algorithm_options.model_dump(mode="json", exclude_none=True)
-    return config.model_copy(update={"algorithm": {"name": name, **options}})
+    return config.model_copy(update={"algorithm": {"name": config.algorithm_name, **options}})
 
 
 def _with_checked_teams(config: RunConfig) -> RunConfig:

@@ -17,7 +17,7 @@ PRETRAINED = Path(__file__).parents[1] / "pretrained"
 _PRETRAINED_PREFIX = "pretrained:"
 
 BUILT_IN = ("public-goods", "pursuit-", "battle-", "sc2-")
-"""The ids of the built-in environments start so."""
+"""The ids of the built-in environments start with one of these."""
 _NAMED_BY_ID = (
     *("allies", "enemies", "unit_weights", "never_alone"),
     *("ground", "ally_start", "enemy_start", "enemy_goal", "enemy_orders"),
@@ -25,9 +25,9 @@ _NAMED_BY_ID = (
 )
 """These options say who plays and where, which is what a built-in environment's id stands for."""
 _OPTION = re.compile(r"env\.options\.[^.]+")
-_log = logging.getLogger(__name__)
 _HEADER = re.compile(r"^[ \t]*\[[^\[\]\n]+\]", re.MULTILINE)
 _RUN_FOLDER_KEY = re.compile(r"start_from|(teams|eval\.opponents)\.[^.]+\.run")
+_log = logging.getLogger(__name__)
 
 
 def locate(source: str, shipped: Path, noun: str, *, beside: Path = Path()) -> Path:
@@ -134,32 +134,27 @@ def resolved_folders(changes: Mapping[str, Any], beside: Path) -> dict[str, str]
     }
 
 
-def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+def flatten(values: Mapping[str, Any], *, keep_options: bool = False) -> dict[str, Any]:
     """Turns nested tables into dotted keys, as changes for `override`.
 
     An empty table stays, as the value `{}`, so that it empties the table that it is laid over.
     """
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        if isinstance(value, dict) and value:
-            flat |= {f"{key}.{inner}": item for inner, item in flatten(value).items()}
+        if isinstance(value, dict) and value and not (keep_options and _OPTION.fullmatch(key)):
+            nested = {f"{key}.{inner}": item for inner, item in value.items()}
+            flat |= flatten(nested, keep_options=keep_options)
         else:
             flat[key] = value
     return flat
 
 
-def as_changes(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def as_changes(values: Mapping[str, Any]) -> dict[str, Any]:
     """Does the same as `flatten`, but keeps whole an option whose value is a table.
 
     So such a value, like any other, replaces the one that it is laid over.
     """
-    changes: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, dict) and value and not _OPTION.fullmatch(prefix + key):
-            changes |= as_changes(value, f"{prefix}{key}.")
-        else:
-            changes[prefix + key] = value
-    return changes
+    return flatten(values, keep_options=True)
 
 
 def options_left_behind(env: Mapping[str, Any], name: object) -> dict[str, Any]:

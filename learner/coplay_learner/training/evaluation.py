@@ -57,22 +57,10 @@ def evaluate_mixture(
     for task in mixture.all_tasks:
         own = None
         with contextlib.suppress(Stopped):
-            algorithm = algorithm_for(task)
+            play_share = functools.partial(evaluate, algorithm_for(task), task.config, client)
             # One process plays all the workers' shares in turn, and so repeats their evaluation.
             workers = range(task.config.workers) if worker_count() == 1 else [worker_index()]
-            own = pooled(
-                [
-                    evaluate(
-                        algorithm,
-                        task.config,
-                        client,
-                        None if index else replay,
-                        should_stop,
-                        index,
-                    )
-                    for index in workers
-                ]
-            )
+            own = pooled([play_share(replay, should_stop, worker) for worker in workers])
         if not min_over_workers(int(own is not None)) or own is None:
             raise Stopped
         by_task[task.name], replay = over_workers(own), None
@@ -93,7 +81,7 @@ def evaluate(
     also plays as many episodes against each of the evaluation's opponents.
 
     Args:
-        replay: This file gets the game's own recording of the first copy.
+        replay: This file gets the game's own recording of the first copy, which worker 0 plays.
         should_stop: It is asked before each step, and while a full server is waited for. If it
             says so, `Stopped` is raised.
         worker: Only this one's share of the episodes is played.
@@ -130,7 +118,7 @@ def evaluate(
     with env:
         require_same_code(spec, env.spec)
         result = play_all()
-        if replay is not None:
+        if replay is not None and worker == 0:
             replay.parent.mkdir(parents=True, exist_ok=True)
             with files.replacing(replay) as file:
                 file.write(env.replay())

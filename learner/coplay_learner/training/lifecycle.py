@@ -231,5 +231,5 @@ def _check_not_past(mixture: Mixture, run: RunFolder, done: int) -> None:
     # A run finishes the steps that it has in flight, and so may end a little late.
     config = mixture.algorithm_config
     last_round = 1 + (STEPS_AHEAD if mixture.has_batches else 0)
-    if done - last_round * mixture.algorithm_config.env.num_envs >= config.steps:
+    if done - last_round * config.env.num_envs >= config.steps:
         raise PreconditionError(f"{run.path} is already at step {done:,}, past {config.steps:,}")

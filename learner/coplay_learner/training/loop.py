@@ -188,10 +188,8 @@ class Loop:
             return False
         if self.trainer.steps >= self.stage.config.steps:
             return True
-        level, reached = (
-            self.stage.win_rate,
-            self.rows[-1].get(f"eval/{self.config.curriculum.metric}"),
-        )
+        level = self.stage.win_rate
+        reached = self.rows[-1].get(f"eval/{self.config.curriculum.metric}")
         return level is not None and reached is not None and reached >= level
 
     def _add_row(self, should_stop: Callable[[], bool]) -> None:

@@ -13,7 +13,7 @@ from coplay.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from coplay_learner.state import digest, shapes_in
+from coplay_learner.state import digest, tensors_in
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.formats import PolicyState, Row
 from coplay_learner.store.kept import KeptPolicy
@@ -118,4 +118,4 @@ class Saver(Watcher):
 
 
 def _count_numbers(state: Any) -> int:
-    return sum(shape.numel() for shape in shapes_in(state).values())
+    return sum(tensor.numel() for tensor in tensors_in(state).values())

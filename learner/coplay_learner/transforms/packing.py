@@ -39,10 +39,8 @@ class Packing:
         """Returns the step with packed observations, and with a flat state."""
         changes: dict[str, Any] = {}
         for prefix in ("", "final_"):
-            observation, state = (
-                getattr(step, prefix + "observation"),
-                getattr(step, prefix + "state"),
-            )
+            observation = getattr(step, prefix + "observation")
+            state = getattr(step, prefix + "state")
             if observation is None:
                 continue
             changes[prefix + "observation"] = self._pack(observation, step.typed)

@@ -13,7 +13,6 @@ from coplay.client.seat_env import GuestEnv, HostEnv, SeatEnv
 from coplay.errors import (
     CoplayError,
     GameOverError,
-    InvalidArgumentError,
     NotFoundError,
     PreconditionError,
     UnsupportedError,
@@ -21,6 +20,7 @@ from coplay.errors import (
 from coplay.specs import Spec
 from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Algorithm
+from coplay_learner.config.checking import needs_teams
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.store.formats import Row
 from coplay_learner.tasks.task import Task, require_same_code
@@ -58,10 +58,7 @@ class RunSeat:
         config, teamed = task.config, task.spec
         game = client.describe(config.env.name, options=config.env.options)
         if not teamed.opposing_teams:
-            raise InvalidArgumentError(
-                f"seats need a game with several teams, but all agents of {game.name} train as one "
-                "here. Declare its teams in env.teams, or choose options that give it an opponent"
-            )
+            raise needs_teams("seats.join" if config.seats.join else "seats.guests", game)
         if config.pool.share:
             raise UnsupportedError("pool.share cannot be used with seats: set it to 0")
         with contextlib.ExitStack() as held:

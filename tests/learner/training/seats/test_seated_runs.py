@@ -241,7 +241,7 @@ def test_a_guest_refuses_a_game_that_does_not_fit_its_config(client, tmp_path, c
         ("--guest pot1 --tickets t", "did you mean 'pot_1'?"),
         ("--guest pot_0 --guest pot_1 --tickets t", "nothing would train"),
         ("--guest pot_1 --tickets run/t --out run", "inside the run's folder"),
-        ("--guest pot_1 --tickets t --set env.options.groups=1", "seats need a game with several"),
+        ("--guest pot_1 --tickets t --set env.options.groups=1", "seats.guests needs a game with"),
         ("--join pot_1 --tickets t --set seats.timeout=0.1", "t/pot_1.ticket is not there"),
     ],
 )
