@@ -93,7 +93,7 @@ class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
 
     @classmethod
     def _uses_reader(cls, options: NetworkOptionsT, spec: Spec) -> bool:
-        """A subclass's own encoder expects flat rows."""
+        """Says whether a reader gets packed rows. A subclass's own encoder expects flat ones."""
         is_possible = cls.takes_reader and cls.build_encoder is ComposedAlgorithm.build_encoder
         return is_possible and isinstance(options, PolicyOptions) and options.uses_reader(spec)
 

@@ -43,9 +43,9 @@ class Values(NamedTuple):
     """What the individual critics make of a batch. Each field is [M, N]."""
 
     now: Tensor
-    """This is Q_i(o_i, a_i), with its gradient."""
+    """Q_i(o_i, a_i), with its gradient."""
     later: Tensor
-    """This is Q_i'(o_i', mu'(o_i')), by the target networks."""
+    """Q_i'(o_i', mu'(o_i')), by the target networks."""
 
 
 class IGEUpdate(DDPGUpdate[IGEOptions]):

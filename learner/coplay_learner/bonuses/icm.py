@@ -7,7 +7,7 @@ from coplay_learner.bonuses.base import FEATURES, LEARNING_RATE, InverseModelBon
 from coplay_learner.nn.optimizer import Optimizer
 
 _FORWARD_SHARE = 0.2
-"""This is the paper's beta."""
+"""The forward model's share of the loss, which is the paper's beta."""
 
 
 class ICM(InverseModelBonus):
@@ -29,7 +29,7 @@ class ICM(InverseModelBonus):
         inverse = self.inverse_loss(features, action, following)
         # They are detached, or the encoder could make prediction easy with constant features.
         forward = self._surprise(features.detach(), action, following.detach()).mean()
-        self._optimizer.descend((1 - _FORWARD_SHARE) * inverse + _FORWARD_SHARE * forward)
+        self._optimizer.minimize((1 - _FORWARD_SHARE) * inverse + _FORWARD_SHARE * forward)
         return {"inverse": inverse, "forward": forward}
 
     def _surprise(self, features: Tensor, action: Tensor, following: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class NGU(InverseModelBonus):
         features, following = self.encode(state, next_state)
         inverse = self.inverse_loss(features, action, following)
         distillation = self._distillation_error(next_state).mean()
-        self._optimizer.descend(inverse + distillation)
+        self._optimizer.minimize(inverse + distillation)
         return {"inverse": inverse, "distillation": distillation}
 
     def _distillation_error(self, state: Tensor) -> Tensor:

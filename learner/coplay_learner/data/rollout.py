@@ -19,7 +19,8 @@ SUCCESSOR_FIELDS = ("observation", "state", "alive", "action_mask")
 class Rollout(Buffer):
     """Holds `length` steps of each copy, of which the first `filled` are in use.
 
-    What followed a step is usually the next row. Only at `edges` is it stored apart.
+    What followed a step is usually the next row. It is stored apart only at the `edges`, which are
+    the truncated steps and the rollout's last.
     """
 
     saved = ("filled",)

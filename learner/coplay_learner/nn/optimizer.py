@@ -15,7 +15,7 @@ from coplay_learner.nn.stacking import stack_size
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 Method = Literal["adam", "soap"]
 _SOAP_DECAY = 0.02
-"""SOAP's steps are long, so its weights shrink by this times the rate, lest they grow and grow."""
+"""The weight decay under SOAP, whose long steps would otherwise let weights grow unchecked."""
 
 
 def _soap(parameters: list[nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
@@ -32,7 +32,7 @@ class Optimizer:
     network group by group. A step leaves alone the parameters that its loss does not reach.
 
     With several workers, a step follows the mean of their gradients, so all must take it together.
-    SOAP's step is dear, so each worker takes it for only some parameters, and is given the others.
+    SOAP's step is slow, so each worker takes it for only some parameters, and is given the others.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class Optimizer:
         progress = min(steps / self._decay_steps, 1) if self._decay_steps else 0
         self.learning_rate = self._first_rate * (1 - 0.95 * progress)
 
-    def descend(self, loss: Tensor) -> None:
+    def minimize(self, loss: Tensor) -> None:
         """Takes one step down the gradient of a scalar loss."""
         loss.backward()
         self.step()
@@ -117,7 +117,7 @@ class Optimizer:
 
 
 def owners(parameters: Sequence[Tensor], workers: int) -> list[int]:
-    """Gives each parameter to a worker, the dearest first, to whichever has the least work yet."""
+    """Returns each parameter's worker. The costliest go first, each to the least loaded one."""
     costs = [each.numel() * sum(each.shape) if each.ndim > 1 else 0 for each in parameters]
     loads, found = [0] * workers, [0] * len(costs)
     for index in sorted(range(len(costs)), key=lambda index: -costs[index]):

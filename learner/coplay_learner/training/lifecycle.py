@@ -60,7 +60,7 @@ def train(
         stack.enter_context(run.claim(config, resume=resume))
         has_begun = resume and bool(run.checkpoints.steps())
         stages = stages_of(config, client) if has_begun else plan(config, client)
-        loop = stack.enter_context(_looping(stages, client, seat, name or run.path.resolve().name))
+        loop = stack.enter_context(_new_loop(stages, client, seat, name or run.path.resolve().name))
         if has_begun:
             summary = _finished_summary(loop, run)
             messages.broadcast("resume" if summary is None else "finished")
@@ -71,14 +71,14 @@ def train(
                     _resume(loop, run)
                     seat.play_on(loop.trainer.algorithm, config, run.path)
                 return summary
-            known_by = _resume(loop, run)
+            run_provenance = _resume(loop, run)
         else:
             messages.broadcast("start")
             _refuse_to_train_over(run)
-            known_by = _start(loop, client)
+            run_provenance = _start(loop, client)
 
-        run.begin(config, known_by)
-        saver = Saver(run, loop, known_by)
+        run.begin(config, run_provenance)
+        saver = Saver(run, loop, run_provenance)
         if messages.broadcast(not run.checkpoints.steps()):
             saver.save_checkpoint()
         barrier = Barrier(
@@ -95,7 +95,7 @@ def train(
         has_losses = any(key.startswith("loss/") for row in loop.rows for key in row)
         if not has_losses and not config.outside_players():
             _log.warning("the run has ended before its first update: give it more steps")
-        run.write_summary(summarize(loop, known_by))
+        run.write_summary(summarize(loop, run_provenance))
         if seat:
             seat.play_on(loop.trainer.algorithm, config, run.path)
         return run.summary()
@@ -103,7 +103,7 @@ def train(
 
 def follow(config: RunConfig, client: coplay.Client, should_stop: Callable[[], bool]) -> bool:
     """Trains beside the first worker, which alone has the folder. Says if the run has finished."""
-    with _looping(stages_of(config, client), client) as loop:
+    with _new_loop(stages_of(config, client), client) as loop:
         beginning = messages.broadcast("")
         if beginning == "finished":
             return True
@@ -119,7 +119,7 @@ def follow(config: RunConfig, client: coplay.Client, should_stop: Callable[[], b
 
 
 @contextlib.contextmanager
-def _looping(
+def _new_loop(
     stages: Sequence[Stage], client: coplay.Client, seat: RunSeat | None = None, name: str = ""
 ) -> Iterator[Loop]:
     checks.require_same_run(stages)

@@ -195,7 +195,9 @@ class Loop:
     def _add_row(self, should_stop: Callable[[], bool]) -> None:
         """Evaluates the policy on every task. If that is stopped, the row stays due."""
         require_same_policy(self.trainer.algorithm)
-        evaluation = evaluate_mixture(self.stage.mixture, self._playing, self._client, should_stop)
+        evaluation = evaluate_mixture(
+            self.stage.mixture, self._player_of, self._client, should_stop
+        )
         self._note_build()
         row = {"steps": self.steps, "seconds": round(self.seconds, 3)}
         if len(self.stages) > 1:
@@ -218,7 +220,7 @@ class Loop:
         if changed and last and self.trainer.steps:
             _log.warning("the run goes on with another %s, and records that", " and ".join(changed))
 
-    def _playing(self, task: Task) -> Algorithm[Any]:
+    def _player_of(self, task: Task) -> Algorithm[Any]:
         """Returns an algorithm that plays a task with the present policy, as in `coplay eval`."""
         trainer = self.trainer
         if task.share == 1:
@@ -240,7 +242,7 @@ class Loop:
         mixture, config = self.stage.mixture, self.stage.mixture.algorithm_config
         building.set_up_torch(config)
         teachers = [
-            _as_on_first_worker(self._policy_of(teacher).reshaped(config, task.spec))
+            _with_first_workers_policy(self._policy_of(teacher).reshaped(config, task.spec))
             for task, teacher in zip(mixture.tasks, self.stage.teachers, strict=False)
         ]
         if initial is None:
@@ -250,7 +252,7 @@ class Loop:
         else:
             algorithm = initial.transfer(config, mixture.spec)
         learners = Learners(
-            mixture, _as_on_first_worker(algorithm), teachers, self.stage.distillation
+            mixture, _with_first_workers_policy(algorithm), teachers, self.stage.distillation
         )
         self.trainer = wait_for_room(
             lambda: Trainer(mixture, self._client, learners, self._seat, self.waiting), stop_waiting
@@ -272,7 +274,7 @@ def _save_if_possible(save_checkpoint: Callable[[], object]) -> None:
             save_checkpoint()
 
 
-def _as_on_first_worker(algorithm: Algorithm[Any]) -> Algorithm[Any]:
+def _with_first_workers_policy(algorithm: Algorithm[Any]) -> Algorithm[Any]:
     """Gives an algorithm the first worker's policy, as each has drawn new weights of its own."""
     policy = messages.broadcast(algorithm.policy_state())
     if worker_index():

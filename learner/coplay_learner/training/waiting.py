@@ -19,7 +19,7 @@ class Waiting:
 
     def __init__(self) -> None:
         self._seconds = self._waited = self._waited_in_step = 0.0
-        self._has_spoken = False
+        self._has_warned = False
 
     @property
     def share(self) -> float:
@@ -44,8 +44,8 @@ class Waiting:
 
     def warn_once(self, *, acts_ahead: bool) -> None:
         """Says so if the run mostly waits, unless it has said so before."""
-        if self._seconds >= _FIRST_JUDGED_SECONDS and self.share > 0.5 and not self._has_spoken:
-            self._has_spoken = True
+        if self._seconds >= _FIRST_JUDGED_SECONDS and self.share > 0.5 and not self._has_warned:
+            self._has_warned = True
             batches = "" if acts_ahead else " Set env.batches = 2, to act while the server plays."
             _log.warning(
                 "the run waits for its server %.0f%% of the time.%s If the network is slow, raise "

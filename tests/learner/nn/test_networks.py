@@ -51,7 +51,7 @@ def test_a_stack_trains_like_separate_torch_networks(make):
             reference.step()
     optimizer = Optimizer([stacked], 0.01, max_norm=0.5)
     for _ in range(10):
-        optimizer.descend((stacked(inputs) - targets).square().mean((1, 2)).sum())
+        optimizer.minimize((stacked(inputs) - targets).square().mean((1, 2)).sum())
     expected = torch.stack([network(rows) for network, rows in zip(separate, inputs, strict=True)])
     torch.testing.assert_close(stacked(inputs), expected, atol=1e-4, rtol=0)
 

@@ -145,7 +145,7 @@ def _first_failure(children: Sequence[_Child]) -> CoplayError | None:
 
 
 def _work(job: _Job, index: int, reports: Any) -> None:
-    """Is the whole life of a worker that `local_group` has started."""
+    """Runs a worker that `local_group` has started, and reports any error to the first."""
     threading.Thread(target=end_with_parent, daemon=True).start()
     terminal.show_warnings()
     try:

@@ -94,7 +94,7 @@ def descend_on_own_loss():
             gradients[name] = None if each.grad is None else each.grad.item()
 
     optimizer.method.register_step_pre_hook(note_gradients)
-    optimizer.descend(losses[worker_index()].sum())
+    optimizer.minimize(losses[worker_index()].sum())
     return {name: (gradients[name], round(each.item(), 6)) for name, each in network.items()}
 
 
@@ -279,7 +279,7 @@ def descend_with_soap(is_divided):
     optimizer = Optimizer([network], learning_rate=0.01, max_norm=1, method="soap")
     optimizer._is_divided &= is_divided
     for _ in range(12):
-        optimizer.descend(network(torch.randn(2, 16, 5)[worker_index()]).square().mean())
+        optimizer.minimize(network(torch.randn(2, 16, 5)[worker_index()]).square().mean())
     kept = sum(bool(optimizer.method.state.get(each)) for each in network.parameters())
     return nn.utils.parameters_to_vector(network.parameters()).tolist(), kept
 
