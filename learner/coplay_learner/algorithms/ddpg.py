@@ -21,11 +21,11 @@ class DDPGOptions(ReplayOptions):
     """The options of the DDPG family. Its actions are uniformly random during the warm-up."""
 
     n_steps: int = Field(5, ge=1, le=1000)
-    """The steps of real reward in a target."""
+    """The steps of real reward in a critic's target, before it bootstraps."""
     noise: float = Field(0.3, ge=0, le=10)
-    """The deviation of exploration noise, where the bounds are -1 and 1."""
+    """The standard deviation of the exploration noise, where the actions' bounds are -1 and 1."""
     noise_correlation: float = Field(0.0, ge=0, lt=1)
-    """The correlation of that noise between one step and the next."""
+    """The correlation of the exploration noise between one step and the next."""
     saturation_penalty: float = Field(1e-3, ge=0)
     """The weight of the actors' squared outputs before tanh, which keeps their gradient alive."""
 

@@ -31,9 +31,10 @@ class DecomposedOptions(OnPolicyOptions):
     """The options of the decomposed actor-critic."""
 
     saturation_penalty: float = Field(0.02, ge=0)
-    """An untrained critic pushes means past the bounds, from where only this brings them back."""
+    """The weight of a penalty on the squared mean of continuous actions. An untrained critic pushes
+    means past the bounds, from where only this brings them back."""
     clip: float = Field(0.0, ge=0)
-    """PPO's limit on the probability ratio, for several epochs. The paper has none, which is 0."""
+    """PPO's limit on the probability ratio, for several epochs. 0 is none, as in the paper."""
 
 
 class DecomposedUpdate(PPOUpdate[Any]):

@@ -25,9 +25,11 @@ class DecomposedTotalOptions(OnPolicyOptions):
     critic_speed: float = Field(3.0, gt=0)
     """The critic's learning rate, as a multiple of `learning_rate`."""
     td_correction: float = Field(1.0, ge=0, le=1)
-    """The share of the total value's TD error that is added to each advantage. The paper has 0."""
+    """The share of the team value's TD error that is added to each agent's advantage. At 0 the
+    critic alone weights the gradient, as in the paper, and at 1 the agent's Q_i cancels."""
     saturation_penalty: float = Field(0.02, ge=0)
-    """An untrained critic pushes means past the bounds, from where only this brings them back."""
+    """The weight of a penalty on the squared mean of continuous actions. An untrained critic pushes
+    means past the bounds, from where only this brings them back."""
 
 
 class DecomposedTotalUpdate(DecomposedUpdate):

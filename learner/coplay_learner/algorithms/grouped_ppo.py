@@ -17,15 +17,17 @@ class GroupedPPOOptions(PPOOptions):
     """The options of grouped PPO."""
 
     groups: int = Field(2, ge=1)
-    """The number of policies, each with its own buffer. Neighbouring agents form a group."""
+    """The number of groups of neighbouring agents, each with its own actor, critic and buffer. It
+    must divide the number of agents."""
     sharing_groups: int = Field(0, ge=0)
-    """The number of groups that share rewards. 0 makes them the same as `groups`."""
+    """The number of groups within which `sharing` mixes rewards. 0 means the same as `groups`."""
     redraw: float = Field(0.0, ge=0, le=1)
-    """The chance that an episode's rewards are shared within random groups instead."""
+    """The chance that an episode's rewards are shared within randomly drawn groups instead."""
     average_every: int = Field(0, ge=0)
     """The steps between averagings of the groups' parameters. 0 never averages."""
     migration: float = Field(0.0, ge=0, le=1)
-    """The share of each group's samples that is also copied to another group."""
+    """The share of each group's samples that is also copied to another group. A recurrent actor
+    needs 0."""
 
 
 def share_rewards(reward: Array, orders: Array, groups: int, weight: float) -> Array:

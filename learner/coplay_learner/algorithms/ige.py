@@ -20,13 +20,15 @@ class IGEOptions(DDPGOptions):
     """The options of IGE."""
 
     emotion: Literal["gradient", "none", "state-value", "td-reward"] = "gradient"
-    """The paper's "gradient", "none", or one that it rejects: "state-value" or "td-reward"."""
+    """How the emotion acts: by a "gradient" on each critic, as in the paper, or "none".
+    "state-value" and "td-reward" are the variants that the paper rejects."""
     alpha: float = Field(0.05, ge=0)
-    """The weight of the emotion's gradient in each critic's update."""
+    """The weight of the emotion's gradient in each critic's update. The paper gives no value."""
     beta: float = Field(0.1, ge=0)
-    """The scale of the emotion reward."""
+    """The scale of the emotion reward, which is beta (xi - gap). The paper gives no value."""
     xi: float = Field(0.5, ge=0, le=1)
-    """The relative gap below which emotion is positive."""
+    """The relative gap between a critic's value and its target below which the emotion reward is
+    positive. The paper gives no value."""
 
 
 def relative_gap(target: Tensor, estimate: Tensor) -> Tensor:

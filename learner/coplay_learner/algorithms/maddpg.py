@@ -25,9 +25,10 @@ class MADDPGOptions(DDPGOptions):
     """The options of MADDPG."""
 
     bonus: Literal["none", "icm", "ngu", "count"] = "none"
-    """The exploration bonus that is added to every agent's reward."""
+    """An exploration bonus that is added to every agent's reward: "icm" for curiosity, "ngu" for
+    Never Give Up, "count" for counts of hashed states, or "none"."""
     bonus_weight: float = Field(0.003, ge=0)
-    """Its root mean square for one step, in the environment's units of reward."""
+    """The root mean square of the bonus for one step, in the environment's units of reward."""
 
 
 class MADDPGUpdate(DDPGUpdate[MADDPGOptions]):

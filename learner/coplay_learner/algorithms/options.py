@@ -25,31 +25,37 @@ class NetworkOptions(Options):
     """The options that every built-in algorithm has."""
 
     hidden: list[Width] = Field([64, 64], max_length=16)
-    """The widths of each network's hidden layers."""
+    """The number of units in each hidden layer of each network."""
     activation: Activation = "tanh"
     """The hidden layers' activation: "tanh" or "relu"."""
     agent_ids: bool = True
-    """Whether the networks see which agent they act for."""
+    """Whether the networks see which agent they act for, as a one-hot after its observation."""
     share_weights: bool = True
-    """Whether all agents use the same networks, or each its own."""
+    """Whether all agents use the same networks. If false, each agent has its own."""
     heading: str = ""
-    """An observation part. Agents then see and act in a frame that points at its first entity."""
+    """An observation part, such as "prey". Each agent then sees and acts in a frame whose x axis
+    points at that part's first entity, which needs actions in [-1, 1]^2."""
     close_up: float = Field(0.0, ge=0)
-    """With a heading, also show distances, and magnify what is within this one. 0 does not."""
+    """With a `heading`, agents also see distances, and a magnified view of what is within this
+    distance, in the observation's units. 0 adds neither."""
     polar: list[Annotated[int, Field(ge=0)]] = Field([])
-    """The places in an action of an angle and a distance, which are then learnt as x and y."""
+    """The indices of an angle and a distance in a continuous action, such as [1, 2]. They are then
+    learnt as a point in the plane."""
     learning_rate: float = Field(1e-3, gt=0)
     """The optimiser's step size."""
     optimizer: Method = "adam"
-    """Either "adam" or "soap", which gets more from large minibatches, and wants a higher rate."""
+    """Either "adam" or "soap" (Vyas et al., 2024), whose gradient steps cost more and achieve more.
+    SOAP needs all agents to share their weights, and suits minibatches of thousands of samples at a
+    rate near 0.008."""
     decay_steps: int = Field(0, ge=0)
-    """The steps over which the learning rate falls to a twentieth. 0 keeps it constant."""
+    """The steps over which the learning rate falls linearly to a twentieth, whatever the length of
+    the run. 0 keeps it constant."""
     max_grad_norm: float = Field(0.5, ge=0)
-    """Clips each network's gradient by itself. 0 does not clip."""
+    """The largest norm of each network's gradient, beyond which it is clipped. 0 does not clip."""
     gamma: float = Field(0.99, ge=0, le=1)
-    """The discount."""
+    """The discount factor, by which a reward counts less for each step that it lies ahead."""
     reward_scale: float = Field(1.0, gt=0)
-    """Multiplies rewards for learning. Reported returns are the environment's own."""
+    """A factor on the rewards that are learnt from. Reported returns are not scaled."""
 
     @model_validator(mode="after")
     def _check_transforms(self) -> Self:
@@ -70,34 +76,42 @@ class ReplayOptions(NetworkOptions):
     activation: Activation = "relu"
     """The hidden layers' activation: "tanh" or "relu"."""
     tau: float = Field(0.01, gt=0, le=1)
-    """How far target networks move at each update."""
+    """The share of the way to the trained networks that target networks move at each update."""
     batch_size: int = Field(128, ge=1, le=1_000_000)
-    """The samples from replay in an update."""
+    """The transitions that an update draws from the replay, for each task."""
     updates: int = Field(1, ge=1)
-    """The updates after each step of all the copies."""
+    """The number of updates after each step of all the copies."""
     replay_size: int = Field(100_000, ge=1, le=10**10)
-    """The rows of replay: one for each step, and one for each ending."""
+    """The size of the replay, in steps of one copy. The end of an episode takes one more."""
     warmup_steps: int = Field(10_000, ge=0)
-    """The steps before learning starts."""
+    """The steps of random play before learning starts."""
 
 
 class PolicyOptions(NetworkOptions):
     """The options of the algorithms whose policy may have memory or attention."""
 
     recurrent: bool = False
-    """Whether the policy's last hidden layer is a GRU, which remembers within an episode."""
+    """Whether the policy's last hidden layer is a GRU, whose memory is cleared with each episode.
+    Critics have no memory."""
     encoder: str = "auto"
-    """What reads observations: "flat", "conv", your "module:name", or "auto" for images' "conv"."""
+    """What reads observations: "flat" for the `hidden` layers alone, "conv" for convolutions, or
+    your own "package.module:name". "auto" is "conv" if all agents have one observation space with
+    an image, and otherwise "flat"."""
     flat_stacks: bool = False
-    """Whether a Box of four axes, such as stacked colour frames, is never read as an image."""
+    """Whether a stack of frames with channels, which is a Box of four axes, is read as flat numbers
+    and not as an image. It is true for runs of Coplay 0.3."""
     attend: list[str] = Field([])
-    """Observation parts that the policy reads as sets, so that its weights fit any count."""
+    """Observation parts that the policy reads as sets, by attention, such as ["enemies", "allies"].
+    Its weights then fit any count of those entities."""
     point_at: str = ""
-    """One of those parts. The last discrete actions then choose among its entities."""
+    """One of the parts in `attend`, among whose entities the last discrete actions then choose. A
+    new run is refused if some agent's actions aim at others, as a medivac's do."""
     entity_width: int = Field(16, ge=1, le=1024)
-    """The numbers in which attention describes an entity."""
+    """The size of the vector that describes each entity of the parts in `attend`."""
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
-    """What layers compute in while they train: "float32", "bfloat16", or "auto" for the faster."""
+    """The type in which layers multiply during training: "float32", "bfloat16", or "auto" for
+    bfloat16 if the hardware has instructions for it. Weights are always stored, evaluated and
+    played in float32."""
 
     @model_validator(mode="after")
     def _check_layers(self) -> Self:

@@ -47,29 +47,35 @@ class OnPolicyOptions(PolicyOptions):
     """The options of PPO and its relatives."""
 
     rollout_steps: int = Field(32, ge=1, le=1_000_000)
-    """The steps of each copy between updates."""
+    """The steps that each copy plays between updates, which make one rollout."""
     epochs: int = Field(4, ge=1)
-    """The passes over a rollout."""
+    """The passes that an update makes over its rollout."""
     minibatch_size: int = Field(2048, ge=1)
-    """The most samples in a gradient step. A sample is one agent's step."""
+    """The most agent-steps in a gradient step, over all tasks and workers."""
     gae_lambda: float = Field(0.95, ge=0, le=1)
-    """How far an advantage looks ahead: 0 for one step, 1 for the whole rollout."""
+    """The lambda of generalised advantage estimation. At 0 an advantage looks one step ahead, and
+    at 1 to the end of the rollout."""
     entropy: float = Field(0.01, ge=0)
-    """The weight of the entropy bonus."""
+    """The weight of the entropy bonus, which keeps the policy exploring."""
     log_barrier: float = Field(0.0, ge=0)
-    """The weight of a penalty that keeps any legal choice from becoming very unlikely."""
+    """The weight of a penalty, the mean of -log p over an agent's legal choices, which keeps rare
+    actions in play where the entropy bonus lets them die out. Continuous actions ignore it."""
     decay_entropy: bool = False
-    """Whether the weights of the entropy and of that penalty fall with the learning rate."""
+    """Whether `entropy` and `log_barrier` fall in step with the learning rate, so that the policy
+    ends up sure of its actions."""
     initial_std: float = Field(0.6, gt=0)
-    """The first noise of continuous actions, where the bounds are -1 and 1."""
+    """The first standard deviation of continuous actions, where their bounds are -1 and 1."""
     saturation_penalty: float = Field(0.0, ge=0)
-    """The weight of the squared mean of continuous actions. Past a bound, nothing else acts."""
+    """The weight of a penalty on the squared mean of continuous actions. Once a mean is past a
+    bound, nothing else brings it back."""
     sharing: float = Field(0.0, ge=0, le=1)
-    """An agent trains on this share of its group's mean reward, and the rest of its own."""
+    """The weight w of shared rewards. An agent trains on (1 - w) times its own reward, plus w times
+    the mean of its team or, in grouped PPO, of its group."""
     normalize_advantages: bool = True
-    """Whether each rollout's advantages get mean 0 and deviation 1."""
+    """Whether each rollout's advantages are scaled to a mean of 0 and a standard deviation of 1."""
     bootstrap_time_limits: bool = True
-    """Whether a truncated episode is worth what would have followed. If not, it is simply over."""
+    """Whether a truncated episode is worth what the critic expects would have followed. Set it to
+    false where running out of time is a loss, and the critic sees the clock."""
 
     @property
     def sequence_steps(self) -> int:
@@ -81,11 +87,14 @@ class PPOOptions(OnPolicyOptions):
     """The options of MAPPO and IPPO."""
 
     clip: float = Field(0.2, gt=0)
-    """How far the ratio of new to old probability may move from 1."""
+    """How far the ratio of an action's new probability to its old one may move from 1."""
     critic: Literal["agent", "copy"] = "agent"
-    """MAPPO's critic runs for each "agent", or once for each "copy", on the state alone."""
+    """The critic runs for each "agent" or, much more cheaply, once for each "copy", on the state
+    alone and with weights that all agents share. In IPPO, and in a game without a state, it always
+    runs for each agent."""
     normalize_values: bool = False
-    """Whether the critic predicts returns in units of their running mean and deviation."""
+    """Whether the critic predicts returns in units of their running mean and standard deviation, so
+    that `reward_scale` needs no tuning."""
 
 
 PPOOptionsT = TypeVar("PPOOptionsT", bound=PPOOptions)

@@ -27,7 +27,7 @@ class PyMARLOptions(Options):
     obs_last_action: bool = True
     """Whether a one-hot of the agent's last action follows its observation."""
     obs_agent_id: bool = True
-    """Whether a one-hot of the agent's id comes after those."""
+    """Whether a one-hot of the agent's id ends the network's input."""
 
     def inputs(self, spec: Spec) -> Layout:
         """Returns the layout of the row that the network reads."""

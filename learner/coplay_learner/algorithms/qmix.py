@@ -30,28 +30,29 @@ class VDNOptions(ReplayOptions, PolicyOptions):
     """The options of VDN, some of which have other defaults than in IGE and MADDPG."""
 
     max_grad_norm: float = Field(10.0, ge=0)
-    """Clips each network's gradient by itself. 0 does not clip."""
+    """The largest norm of each network's gradient, beyond which it is clipped. 0 does not clip."""
     batch_size: int = Field(32, ge=1, le=1_000_000)
-    """The windows in an update."""
+    """The windows that an update draws from the replay, for each task."""
     replay_size: int = Field(50_000, ge=1, le=10**10)
-    """The rows of replay: one for each step, and one for each ending."""
+    """The size of the replay, in steps of one copy. The end of an episode takes one more."""
     warmup_steps: int = Field(2000, ge=0)
     """The steps before learning starts."""
     window: int = Field(8, ge=1, le=1000)
-    """The consecutive steps in a sample from replay."""
+    """The consecutive steps in a window, which is one sample from the replay."""
     td_lambda: float = Field(0.6, ge=0, le=1)
-    """How far a target looks ahead within the window: 0 for one step."""
+    """The lambda of the targets' returns. At 0 a target looks one step ahead, as in the papers, and
+    at 1 to the end of its window."""
     epsilon: float = Field(0.05, ge=0, le=1)
-    """The chance of a random action that is left after `epsilon_steps`."""
+    """The chance of a random action, once it has fallen from 1 over `epsilon_steps`."""
     epsilon_steps: int = Field(50_000, ge=1)
-    """The steps over which that chance falls from 1."""
+    """The steps over which the chance of a random action falls from 1 to `epsilon`."""
 
 
 class QMIXOptions(VDNOptions):
     """The options of QMIX."""
 
     mixing_width: int = Field(32, ge=1, le=1024)
-    """The units of the mixing network's hidden layer."""
+    """The number of units in the mixing network's hidden layer."""
 
 
 VDNOptionsT = TypeVar("VDNOptionsT", bound=VDNOptions)

@@ -40,35 +40,44 @@ class Schedule(Options):
     start: float
     """The option's value at step 0."""
     steps: int = Field(ge=1)
-    """The step by which it has arrived."""
+    """The steps after which the option has reached the task's own value."""
     power: float = Field(default=1.0, gt=0)
-    """The gap is proportional to (1 - progress) to this power: above 1, the last part is slow."""
+    """The gap to the task's value is proportional to (1 - progress) to this power. Above 1, the
+    last part is slow."""
     win_rate: float = Field(default=0.0, ge=0, lt=1)
-    """Above 0, the task's own steps count: forwards at or over this win rate, else backwards."""
+    """If above 0, the schedule counts the task's own steps: forwards while the task is won at least
+    this often, and backwards while it is not."""
 
     def value(self, steps: int, end: float) -> float:
         return float(end + (self.start - end) * max(1 - steps / self.steps, 0) ** self.power)
 
 
 class EnvConfig(Options):
+    """Says which environment a run plays, and in how many copies."""
+
     name: str
     """The environment id. `coplay envs` lists them."""
     module: str = ""
-    """A PettingZoo environment, which a private server then hosts under that id."""
+    """A PettingZoo environment's module, which a private server then hosts under `env.name`."""
     gymnasium: str = ""
-    """Likewise a Gymnasium id, as "ID" or, if a package registers it, as "package:ID"."""
+    """A Gymnasium id, which a private server then hosts under `env.name`. If a package registers
+    the id, write "package:ID"."""
     program: str = ""
-    """Likewise the command of a game that is a program. It is started without a shell."""
+    """The command of a game that is a program, which a private server then hosts under `env.name`.
+    It is started without a shell."""
     num_envs: int = Field(default=64, ge=1, lt=2**32)
-    """The copies that are stepped together."""
+    """The number of copies of the environment that are stepped together, over all workers."""
     batches: int = Field(default=1, ge=1, le=256)
-    """The copies form this many batches, so that some play while the policy serves others."""
+    """The number of batches that each worker's copies form. With several, some play while the
+    policy answers others, which hides a network's delay."""
     options: dict[str, Any] = Field({})
     """The environment's options. `coplay envs NAME` lists them."""
     schedule: dict[str, Schedule] = Field({})
-    """A schedule for each of some mutable options. Evaluation ignores these."""
+    """Schedules for mutable options, by the option's name. Each starts the option at another value,
+    and moves it to the task's own. Evaluation ignores them."""
     teams: dict[str, list[str]] | list[str] | Literal["none"] = Field({})
-    """The teams that oppose each other: their names, a table of their agents, or "none"."""
+    """The teams that oppose each other, in place of those that the game declares: a list of names,
+    a table of each team's agents by name or pattern, or "none" to train all as one team."""
 
     @property
     def hosting_keys(self) -> list[str]:
@@ -90,11 +99,14 @@ class TaskConfig(Options):
     """An entry of `tasks` or of `eval.tasks`. See docs/mixtures.md."""
 
     name: str = ""
-    """Its name in results. By default, that of its environment."""
+    """The task's name in results. By default it is the environment's id, followed by its options if
+    several tasks have that id, as in "pursuit-3v1,prey=flee"."""
     weight: float = Field(default=1.0, gt=0, le=1e9)
-    """Its share of the copies and of the loss is in proportion to this."""
+    """The task's share of the copies and of the loss, in proportion to the other tasks' weights.
+    `eval.tasks` have none."""
     env: dict[str, Any] = Field(default={})
-    """Its changes to the run's `env`."""
+    """The task's changes to the run's `env`: `name`, `options`, and in `tasks` also `num_envs`,
+    `batches` and `schedule`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -112,18 +124,23 @@ class TaskConfig(Options):
 
 
 class EvalConfig(Options):
+    """Says when and how a run measures its policy."""
+
     every: int = Field(default=50_000, ge=1)
-    """The steps between evaluations. Each adds a line to metrics.jsonl."""
+    """The steps between evaluations, each of which adds a line to metrics.jsonl. There is also one
+    at the start and one at the end."""
     episodes: int = Field(default=1024, ge=1)
-    """The episodes of an evaluation, rounded up so that each copy plays as many."""
+    """The episodes of an evaluation for each task, rounded up so that each copy plays as many."""
     num_envs: int = Field(default=256, ge=1, lt=2**32)
     """The most copies that an evaluation uses."""
     greedy: bool = True
     """Whether evaluation plays the likeliest action, or samples as training does."""
     max_episode_steps: int = Field(default=0, ge=0)
-    """An episode is cut after this many steps. 0 means 10,000, or the game's limit if higher."""
+    """The steps after which an evaluation episode is cut. 0 means 10,000, or the environment's own
+    limit if that is higher."""
     opponents: dict[str, PlayerConfig] = Field(default={})
-    """Fixed players, by name, against which each team's learner is measured."""
+    """Fixed players, by name, against which each team's learner is measured. If several teams learn
+    and none is listed, that is random play."""
     tasks: list[TaskConfig] = Field(default=[], max_length=_MOST_TASKS)
     """Further tasks that are evaluated, and never trained on."""
 
@@ -132,69 +149,85 @@ class CheckpointConfig(Options):
     """Says what a run saves, and how often. None of it has any effect on training."""
 
     seconds: float = Field(default=10.0, ge=0)
-    """The least time between checkpoints."""
+    """The least time between checkpoints, in seconds."""
     time_share: float = Field(default=0.015, gt=0, le=1)
     """Checkpoints are spaced further apart if they would take more than this share of the time."""
     history: int = Field(default=10, ge=0)
     """The most policies that are kept besides the latest, the best and those at each finish."""
     metric: str = ""
-    """The `info` key, or "return", that chooses the best policy. By default "won", if reported."""
+    """The `info` key, or "return", that chooses the best policy. By default it is "won" if the
+    environment reports that, and otherwise "return"."""
     goal: Literal["max", "min"] = "max"
-    """Whether the best policy has the highest value of that metric, or the lowest."""
+    """Whether the best policy has the highest value of `metric` ("max"), or the lowest ("min")."""
 
 
 class CurriculumConfig(Options):
     """Lists the stages to train on before the run's own task. See docs/curriculum.md."""
 
     stages: list[dict[str, Any]] | Literal["auto"] = Field([])
-    """The config keys of each source stage, with perhaps a `win_rate`. Or "auto"."""
+    """The source stages, each with its `steps`, `env`, `tasks`, `eval` and `algorithm` keys, and
+    perhaps a `win_rate` that ends it. "auto" halves the target's teams down to three agents."""
     set: dict[str, Any] = Field({})
-    """Config keys that apply to every stage before the target."""
+    """Config keys that apply to every stage before the target, unless it has its own."""
     method: Literal["meta", "warm", "direct"] = "meta"
-    """Extract a "meta" model, "warm"-start from the last source, or skip the sources."""
+    """With "meta" the target starts from a meta-model of all the source stages, and with "warm"
+    from the last source. "direct" skips the stages."""
     meta: dict[str, Any] = Field({})
-    """Config keys for the stage that extracts the meta-model."""
+    """Config keys for the stage that trains the meta-model."""
     chain: bool = True
     """Whether each stage before the target starts from the one before it, or from new weights."""
     distillation: float = Field(1.0, ge=0)
     """The weight of the meta-model's KL loss towards the source policies."""
     target_distillation: float = Field(0.0, ge=0)
-    """The weight of a KL loss towards the transferred model, on the target."""
+    """The weight of a KL loss, in the target stage, towards the policy that it started from."""
     metric: str = "won"
-    """The `info` key that any `win_rate` is a level of. For a stage's, it may also be "return"."""
+    """The `info` key whose mean counts as the win rate, in stages, schedules and `active_tasks`.
+    For a stage, it may also be "return"."""
     active_tasks: int = Field(0, ge=0)
-    """This many of the `tasks` play each rollout, drawn by how often they are lost. 0 means all."""
+    """The number of `tasks` that play each rollout, drawn in proportion to `weight` times (1.1 -
+    win rate). 0 means all, and any fewer need PPO or a relative."""
 
 
 class RunConfig(Options):
+    """All the settings of a run. Make one with `parse_config`."""
+
     format: int = Field(default=FORMAT, ge=1)
-    """The version of this schema."""
+    """The version of the config's format, which Coplay writes into a run's config.toml."""
     seed: int = Field(default=0, ge=0, lt=2**63)
-    """Seeds the environment, the weights, exploration and evaluation."""
+    """The seed of the environment, the first weights, exploration and evaluation."""
     steps: int = Field(default=1_000_000, ge=1)
-    """The steps to train for on `env`, rounded up to a multiple of `env.num_envs`."""
+    """The steps to train for, after any curriculum, rounded up to a multiple of `env.num_envs`. A
+    step is one action of every agent in one copy."""
     start_from: str = ""
-    """A run folder whose weights this run starts from."""
+    """The folder of a run whose weights this run starts from. Its team sizes may differ."""
     start_checkpoint: Literal["latest", "best"] | int = "latest"
-    """Which of that run's kept policies: "latest", "best", or a number of steps."""
+    """Which kept policy of the `start_from` run to take: "latest", "best", or a number of steps."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the networks run: "auto", "cpu" or "cuda"."""
+    """Where the networks run: "cpu", "cuda", or "auto", which takes a GPU only if a hidden layer
+    has 256 units or more."""
     threads: int = Field(default=1, ge=1, le=1024)
-    """Torch's CPU threads. Their number changes rounding, and so the weights."""
+    """Torch's CPU threads in each worker. Their number changes rounding, and so the weights."""
     workers: int = Field(default=1, ge=1, le=1024)
     """The processes that train together. Each steps an equal share of `env.num_envs`."""
     env: EnvConfig
+    """The environment to train on. With `tasks`, it is only what each of them starts from."""
     tasks: list[TaskConfig] = Field(default=[], max_length=_MOST_TASKS)
     """A mixture of tasks to train on, in place of `env` alone."""
     eval: EvalConfig = EvalConfig()
+    """When and how the policy is evaluated."""
     checkpoint: CheckpointConfig = CheckpointConfig()
+    """How often the run is saved, and which policies it keeps."""
     curriculum: CurriculumConfig = CurriculumConfig.model_validate({})
+    """The stages to train on first, and how tasks are drawn."""
     algorithm: dict[str, Any] = Field({})
-    """`name`, which is "ppo" by default, and that algorithm's options."""
+    """The algorithm's `name`, and its options. The name is "ppo" by default, and that of your own
+    is "package.module:Class"."""
     teams: dict[str, PlayerConfig] = Field({})
-    """Who plays each team. By default, each opposing team has a learner of its own."""
+    """Who plays each team, by its name. By default, each opposing team has a learner of its own."""
     pool: PoolConfig = PoolConfig()
+    """How learners also play against earlier policies of the other team."""
     seats: SeatsConfig = SeatsConfig()
+    """Which teams other processes play."""
 
     _named: frozenset[str] | None = PrivateAttr(None)
     """The outside code that may be imported, or None for any."""

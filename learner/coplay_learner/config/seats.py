@@ -15,15 +15,18 @@ class SeatsConfig(Options):
     """Says which teams other processes play in training. Evaluation needs none of them."""
 
     guests: list[str] = Field(default=[])
-    """The teams that this run leaves to guests, as their host."""
+    """The teams that this run, as the host, leaves to guests. `--guest TEAM` adds one."""
     join: str = ""
-    """The team that this run plays as a guest. `guests`, `late` and `share` then have no effect."""
+    """The team that this run trains as a guest, which `--join TEAM` sets. `guests`, `late` and
+    `share` then have no effect."""
     timeout: float = Field(default=600.0, gt=0, le=1e9)
     """The seconds to wait for another process, which may be starting, evaluating or resuming."""
     late: Late = "fail"
-    """After that time the run stops ("fail"), or the guest gets "default" actions."""
+    """What happens if a guest has not acted within `timeout`: with "fail" the run stops with a
+    checkpoint, and with "default" the guest's agents play default actions."""
     share: list[Shared] = Field(default=[])
-    """What guests get besides their own agents: "state", "infos", "renders", "snapshots"."""
+    """What guests get besides their own agents: any of "state", "infos", "renders" and "snapshots".
+    Of the built-in algorithms, only "ippo" and "vdn" can join without "state"."""
 
     @property
     def is_used(self) -> bool:
