@@ -93,7 +93,7 @@ class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
 
     @classmethod
     def _uses_reader(cls, options: NetworkOptionsT, spec: Spec) -> bool:
-        """A subclass's own encoder expects flat rows."""
+        """Says whether a reader gets packed rows. A subclass's own encoder expects flat ones."""
         is_possible = cls.takes_reader and cls.build_encoder is ComposedAlgorithm.build_encoder
         return is_possible and isinstance(options, PolicyOptions) and options.uses_reader(spec)
 
@@ -222,6 +222,7 @@ class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
             except ValueError as error:
                 raise PreconditionError(f"in the network {name!r}, {error}") from None
         self.update.start()
+        self.update.owner = owner.update
         self.update.optimizer = owner.update.optimizer
 
     def _check_registered(self) -> None:

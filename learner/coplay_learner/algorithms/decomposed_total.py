@@ -7,7 +7,7 @@ from torch import Tensor
 
 from coplay.tensors import Array
 from coplay_learner.algorithms.decomposed import DecomposedActorCritic, DecomposedUpdate
-from coplay_learner.algorithms.ppo import OnPolicyOptions, squared_error
+from coplay_learner.algorithms.ppo import OnPolicyOptions
 from coplay_learner.algorithms.update import Losses
 from coplay_learner.data.samples import Estimates, Samples
 from coplay_learner.nn.layers import perceptron
@@ -25,9 +25,11 @@ class DecomposedTotalOptions(OnPolicyOptions):
     critic_speed: float = Field(3.0, gt=0)
     """The critic's learning rate, as a multiple of `learning_rate`."""
     td_correction: float = Field(1.0, ge=0, le=1)
-    """The share of the total value's TD error that is added to each advantage. The paper has 0."""
+    """The share of the team value's TD error that is added to each agent's advantage. At 0 the
+    critic alone weights the gradient, as in the paper, and at 1 the agent's Q_i cancels."""
     saturation_penalty: float = Field(0.02, ge=0)
-    """An untrained critic pushes means past the bounds, from where only this brings them back."""
+    """The weight of a penalty on the squared mean of continuous actions. An untrained critic pushes
+    means past the bounds, from where only this brings them back."""
 
 
 class DecomposedTotalUpdate(DecomposedUpdate):
@@ -87,11 +89,8 @@ class DecomposedTotalUpdate(DecomposedUpdate):
 
     def critic_losses(self, batch: Samples) -> Losses:
         """Returns half of (y - Q_tot)^2."""
-        to_agents = self.grouping.to_agents
         played = self.action_value(batch.observation, batch.action, batch.mask)
-        total = self.team_value(played, batch.critic_input, batch.acted)[:, 0]
-        target, valid = to_agents(batch.target)[:, 0], to_agents(batch.valid)[:, 0]
-        return {"value": squared_error(total, target, valid)}
+        return {"value": self.team_loss(played, batch.target, batch)}
 
     @torch.no_grad()
     def advantage(self, batch: Samples) -> Tensor:
