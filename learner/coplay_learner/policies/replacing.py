@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from coplay.errors import InvalidArgumentError, naming
-from coplay.hints import brief, suggest
+from coplay.hints import brief
 from coplay.specs import Spec
 from coplay.steps import Step, map_actions
 from coplay.teams import TeamView
 from coplay.tensors import Array
-from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Algorithm, Policy
 from coplay_learner.policies.play_only import PlayOnly
 from coplay_learner.tasks.task import TaskRecord
 from coplay_learner.teams.declaring import matching_agents
 from coplay_learner.teams.lineup import TeamPlay
-from coplay_learner.teams.scripts import SCRIPTS, constant_policy, scripted_policy
+from coplay_learner.teams.scripts import fixed_policy
 
 
 def parse_replacements(assignments: Sequence[str], spec: Spec) -> dict[str, str]:
@@ -76,32 +75,17 @@ class WithReplacements(PlayOnly):
         spec = self.spec
         with naming("--replace"):
             if not spec.opposing_teams:
-                return _fixed_policy(player, spec, self.rng)
+                return fixed_policy(player, spec, self.rng)
             own = {agent.team for agent in spec.agents if self._players.get(agent.name) == player}
             # The actions for the other teams are not used.
             players = {team: player if team in own else "random" for team in spec.teams}
             return TeamPlay(
                 spec,
                 {
-                    team: _fixed_policy(name, TeamView(spec, team).spec, self.rng)
+                    team: fixed_policy(name, TeamView(spec, team).spec, self.rng)
                     for team, name in players.items()
                 },
             )
-
-
-def _fixed_policy(player: str, spec: Spec, rng: np.random.Generator) -> Policy:
-    """Returns a script, random play, or the policy that always takes the action so named."""
-    actions = spec.meaning.choices
-    if player in actions:
-        return constant_policy(spec, actions.index(player))
-    if player.isdecimal():
-        return constant_policy(spec, int(player))
-    if player == "random" or player in SCRIPTS or is_outside(player):
-        return scripted_policy(player, spec, rng)
-    raise InvalidArgumentError(
-        f"unknown player {brief(player)}: {suggest(player, [*actions, 'random', *SCRIPTS])} "
-        "(others are an action's number, and 'package.module:function')"
-    )
 
 
 def _merged(actions: Any, replacement: Any, agents: Array) -> Any:

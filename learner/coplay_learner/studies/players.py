@@ -3,16 +3,14 @@
 import numpy as np
 
 from coplay.errors import InvalidArgumentError
-from coplay.hints import brief, suggest
 from coplay.specs import Spec
-from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Policy
 from coplay_learner.policies.play_only import PlayOnly
 from coplay_learner.studies.schema import ConstantPlayer
-from coplay_learner.teams.scripts import SCRIPTS, constant_policy, scripted_policy
+from coplay_learner.teams.scripts import constant_policy, fixed_policy
 
 Player = str | ConstantPlayer
-"""It is "random", a built-in script, "package.module:function", or a constant action."""
+"""A name that `fixed_policy` takes, or a constant action."""
 
 
 class ReferencePlayer(PlayOnly):
@@ -29,12 +27,6 @@ class ReferencePlayer(PlayOnly):
 
     def policy(self, rng: np.random.Generator | None) -> Policy:
         """Returns the player. Random play stays random in a greedy evaluation."""
-        player, spec = self._player, self.spec
-        if isinstance(player, ConstantPlayer):
-            return constant_policy(spec, player.constant)
-        if player == "random" or player in SCRIPTS or is_outside(player):
-            return scripted_policy(player, spec, rng or self.rng)
-        raise InvalidArgumentError(
-            f"unknown player {brief(player)}: {suggest(player, ['random', *SCRIPTS])} "
-            "(others are { constant = ACTION } and 'package.module:function')"
-        )
+        if isinstance(self._player, ConstantPlayer):
+            return constant_policy(self.spec, self._player.constant)
+        return fixed_policy(self._player, self.spec, rng or self.rng)

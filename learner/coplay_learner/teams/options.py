@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 from coplay.hints import brief, suggest
 from coplay.validation import Options
 from coplay_learner.algorithms import is_outside
-from coplay_learner.teams.scripts import SCRIPTS
+from coplay_learner.teams.scripts import BUILT_IN
 
-_PLAYERS = ("learner", "mirror", "run", "random", *SCRIPTS)
+_PLAYERS = ("learner", "mirror", "run", *BUILT_IN)
 _NEEDED_PLAYERS = {
     "algorithm": ("learner", "run"),
     "team": ("mirror", "run"),

@@ -10,11 +10,12 @@ from coplay import plugins
 from coplay.battles import TACTICS, ScriptedTeam
 from coplay.client.sampling import sample_actions
 from coplay.errors import InvalidArgumentError
-from coplay.hints import brief
+from coplay.hints import brief, suggest
 from coplay.pursuit import FleeingPrey
 from coplay.specs import Spec, width
 from coplay.steps import Step
 from coplay.tensors import Array
+from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Policy
 from coplay_learner.state import Stateful
 
@@ -47,12 +48,32 @@ class ChasingPredators:
         return np.asarray(heading / np.where(longer_side > 0, longer_side, 1))
 
 
-SCRIPTS: dict[str, Callable[[Spec], Policy]] = {
+_SCRIPTS: dict[str, Callable[[Spec], Policy]] = {
     **{tactic: functools.partial(_BattleTactic, tactic=tactic) for tactic in TACTICS},
     "chase": ChasingPredators,
     "flee": FleeingPrey,
 }
 """Each makes a policy for a team's spec, or raises InvalidArgumentError if it cannot play it."""
+BUILT_IN = ("random", *_SCRIPTS)
+"""The names of all scripted players that come with Coplay."""
+
+
+def fixed_policy(player: str, spec: Spec, rng: np.random.Generator) -> Policy:
+    """Returns a script, random play, or the policy that always takes one action.
+
+    An action is given by its name or its number.
+    """
+    actions = spec.meaning.choices
+    if player in actions:
+        return constant_policy(spec, actions.index(player))
+    if player.isdecimal():
+        return constant_policy(spec, int(player))
+    if player in BUILT_IN or is_outside(player):
+        return scripted_policy(player, spec, rng)
+    raise InvalidArgumentError(
+        f"unknown player {brief(player)}: {suggest(player, [*actions, *BUILT_IN])} "
+        "(others are an action's number, and 'package.module:function')"
+    )
 
 
 def scripted_policy(name: str, spec: Spec, rng: np.random.Generator) -> Policy:
@@ -63,7 +84,7 @@ def scripted_policy(name: str, spec: Spec, rng: np.random.Generator) -> Policy:
             return sample_actions(spec, len(step.alive), step.action_mask, rng)
 
         return play_at_random
-    make = SCRIPTS[name] if name in SCRIPTS else plugins.load(name)
+    make = _SCRIPTS[name] if name in _SCRIPTS else plugins.load(name)
     policy: Policy | None = make(spec) if callable(make) else None
     if not callable(policy):
         raise InvalidArgumentError(

@@ -20,9 +20,7 @@ from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.kept import Choice
 from coplay_learner.tasks.fitting import handicap
 from coplay_learner.tasks.task import TaskRecord
-from coplay_learner.teams.scripts import SCRIPTS, can_play, scripted_policy
-
-_BUILT_IN = ("random", *SCRIPTS)
+from coplay_learner.teams.scripts import BUILT_IN, can_play, scripted_policy
 
 
 class Entry(NamedTuple):
@@ -119,9 +117,9 @@ def from_scripts(names: Sequence[str], spec: coplay.Spec) -> list[Entrant]:
     """Makes an entrant of each named script or, with no names, of each built-in one that fits."""
     views = [TeamView(spec, team) for team in spec.teams]
     entrants = []
-    for name in sorted(set(names)) or _BUILT_IN:
-        if name not in _BUILT_IN and not is_outside(name):
-            raise InvalidArgumentError(f"unknown script {brief(name)}: {suggest(name, _BUILT_IN)}")
+    for name in sorted(set(names)) or BUILT_IN:
+        if name not in BUILT_IN and not is_outside(name):
+            raise InvalidArgumentError(f"unknown script {brief(name)}: {suggest(name, BUILT_IN)}")
         players: dict[str, Callable[[np.random.Generator], Policy]] = {
             view.team: functools.partial(scripted_policy, name, view.spec)
             for view in views
