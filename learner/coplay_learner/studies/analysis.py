@@ -20,7 +20,7 @@ from coplay_learner.reports.statistics import Estimate
 from coplay_learner.reports.verdicts import Verdict
 from coplay_learner.store.logbook import evaluation_in
 from coplay_learner.studies.plan import Comparison, Reference
-from coplay_learner.studies.results import ArmResult, by_series
+from coplay_learner.studies.results import ArmResult, RunResult, by_series
 
 _ALL_PAIRS_UP_TO = 8
 _DEFAULT_SHARE = 0.9
@@ -102,9 +102,9 @@ class Analysis:
         return [result for result in self.results if result.finished]
 
     @property
-    def summaries(self) -> list[dict[str, Any]]:
-        """Returns the summary of every finished run."""
-        return [summary for result in self.results for summary in result.summaries]
+    def finished(self) -> list[RunResult]:
+        """Returns the finished runs of all arms."""
+        return [run for result in self.results for run in result.finished]
 
     @property
     def has_curriculum(self) -> bool:
@@ -115,7 +115,7 @@ class Analysis:
         """Returns the study's metrics, or else the first `info` key that every run reports."""
         if self.comparison.settings.metrics:
             return self.comparison.settings.metrics
-        evaluations = [summary["eval"] for summary in self.summaries]
+        evaluations = [run.summary["eval"] for run in self.finished]
         for key in evaluations[0] if evaluations else ():
             if key != "return" and all(key in evaluation for evaluation in evaluations):
                 return [key]
@@ -124,7 +124,7 @@ class Analysis:
     @cached_property
     def task_metrics(self) -> dict[str, str]:
         """Returns, for each task of a mixture, the key of its own value of the first metric."""
-        runs = [run for result in self.results for run in result.finished]
+        runs = self.finished
         keys = {task.name: f"{task.name}/{self.metrics[0]}" for run in runs for task in run.tasks}
         return {
             name: key
@@ -157,9 +157,8 @@ class Analysis:
 
     @cached_property
     def _beyond_0_to_1(self) -> set[str]:
-        runs = [run for result in self.results for run in result.finished]
-        evaluations = [evaluation_in(row) for run in runs for row in run.rows.values()]
-        evaluations += [run.summary["eval"] for run in runs]
+        evaluations = [evaluation_in(row) for run in self.finished for row in run.rows.values()]
+        evaluations += [run.summary["eval"] for run in self.finished]
         return {key for each in evaluations for key in each if each[key] < 0 or each[key] > 1}
 
     def reporting(self, metric: str) -> list[ArmResult]:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from coplay.specs import Meaning, Spec, width
 from coplay_learner.config.schema import RunConfig
 from coplay_learner.nn.layouts import action_layout, observation_layout, state_layout, widest
+from coplay_learner.tasks.task import changed_options
 
 _ARCHITECTURE = (
     "hidden",
@@ -133,12 +134,12 @@ def _named(meaning: Meaning) -> dict[str, list[str]]:
 
 
 def _other_option(first: Spec, second: Spec, keys: Iterable[str], effect: str) -> str | None:
-    """Names one of these options that differs. An earlier release's spec may lack some."""
+    """Names the first of these options that differs, if any does."""
+    changed = changed_options(first, second)
     for key in keys:
-        if key in first.options and key in second.options:
-            ours, theirs = first.options[key], second.options[key]
-            if ours != theirs:
-                return f"env.options.{key} differs, which changes {effect}: {ours!r} and {theirs!r}"
+        if key in changed:
+            ours, theirs = changed[key]
+            return f"env.options.{key} differs, which changes {effect}: {ours!r} and {theirs!r}"
     return None
 
 

@@ -69,9 +69,8 @@ class TaskRecord:
         if change := self.code_change(now):
             return [change]
         found = [
-            f"the option {key} of {self.env} has gone from {value!r} to {now.options[key]!r}"
-            for key, value in self.options.items()
-            if now.options.get(key, value) != value
+            f"the option {key} of {self.env} has gone from {was!r} to {value!r}"
+            for key, (was, value) in changed_options(self, now).items()
         ]
         if self.teams and now.teams and _members(self) != _members(now):
             found.append(f"the teams of {self.env} have changed")
@@ -110,6 +109,26 @@ class Task:
                     players[key]["weights"] = weights_digests[key]
         plain = TaskRecord.of(self.spec)
         return dataclasses.replace(plain, name=self.name, players=players, share=self.share)
+
+
+def added_options(*tasks: TaskRecord | Spec) -> set[str]:
+    """Returns the options that only some of these tasks of one environment have.
+
+    A later release added them. Within one version of an environment, a new option's default leaves
+    the game as it was, so having such an option is no difference between two tasks.
+    """
+    names = [set(task.options) for task in tasks]
+    return set.union(*names) - set.intersection(*names)
+
+
+def changed_options(old: TaskRecord | Spec, new: TaskRecord | Spec) -> dict[str, tuple[Any, Any]]:
+    """Returns the old and the new value of each option that differs, except the `added_options`."""
+    added = added_options(old, new)
+    return {
+        key: (value, new.options[key])
+        for key, value in old.options.items()
+        if key not in added and value != new.options[key]
+    }
 
 
 def as_json(records: Sequence[TaskRecord]) -> Any:

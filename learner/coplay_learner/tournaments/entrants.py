@@ -19,7 +19,7 @@ from coplay_learner.policies.saved import ChosenPolicy, choose_policy
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.kept import Choice
 from coplay_learner.tasks.fitting import handicap
-from coplay_learner.tasks.task import TaskRecord
+from coplay_learner.tasks.task import TaskRecord, changed_options
 from coplay_learner.teams.scripts import BUILT_IN, can_play, scripted_policy
 
 
@@ -142,9 +142,9 @@ def _other_game(chosen: ChosenPolicy, spec: coplay.Spec) -> list[str]:
         other = own[0].env if len(own) == 1 else f"{len(own)} other tasks"
         return [f"it was trained on {other}, and plays {spec.name} here"]
     changed = [
-        f"{key} was {brief(trained_on.options[key])} and is {brief(value)}"
-        for key, value in spec.options.items()
-        if trained_on.options.get(key, value) != value and value != "agents"
+        f"{key} was {brief(was)} and is {brief(value)}"
+        for key, (was, value) in changed_options(trained_on, spec).items()
+        if value != "agents"
     ]
     return [f"it was trained with other options: {', '.join(changed)}"] if changed else []
 

@@ -16,7 +16,7 @@ from coplay_learner.reports.formatting import counted
 from coplay_learner.store.provenance import Provenance
 from coplay_learner.studies.analysis import Analysis, disagreements
 from coplay_learner.studies.results import RunResult
-from coplay_learner.tasks.task import TaskRecord
+from coplay_learner.tasks.task import TaskRecord, added_options
 
 _MOST_LISTED = 8
 _NO_WEIGHTS = hashlib.sha256().hexdigest()
@@ -56,14 +56,14 @@ def caveats_across(analyses: Sequence[Analysis]) -> list[str]:
 
 def environment_differences(analysis: Analysis) -> list[str]:
     """Returns each thing in which the runs' environments or opponents differ, with its values."""
-    runs = [run for result in analysis.measured for run in result.finished]
+    runs = analysis.finished
     digests: dict[str, set[str]] = {}
     for task in (task for run in runs if run.provenance for task in run.provenance.tasks):
         if task.code_digest:
             digests.setdefault(task.env, set()).add(task.code_digest)
     edited = [f"the code of {name} differs" for name, found in digests.items() if len(found) > 1]
-    added = _added_options(analysis)
-    found = _differences([_described(run.tasks, added) for run in runs]) + edited
+    ignored = _ignored_options(analysis)
+    found = _differences([_described(run.tasks, ignored) for run in runs]) + edited
     return found + _player_differences(analysis, is_one_game=not found)
 
 
@@ -106,20 +106,16 @@ def _players(run: RunResult, config: RunConfig) -> dict[str, str]:
     return described
 
 
-def _added_options(analysis: Analysis) -> set[str]:
-    """Returns the options that only later releases have, and that no run changed.
-
-    Within one version of an environment, a new option's default leaves the game as it was.
-    """
-    known: dict[str, list[set[str]]] = {}
-    changed: set[str] = set()
-    for result in analysis.measured:
-        config = result.arm.config
-        changed.update(config.env.options, *(task.env.get("options", ()) for task in config.tasks))
-        for task in (task for run in result.finished for task in run.tasks):
-            known.setdefault(task.env, []).append(set(task.options))
-    in_some = (set.union(*names) - set.intersection(*names) for names in known.values())
-    return set().union(*in_some) - changed
+def _ignored_options(analysis: Analysis) -> set[str]:
+    """Returns the `added_options` that no arm's config sets, and that so have their defaults."""
+    tasks = [task for run in analysis.finished for task in run.tasks]
+    ignored: set[str] = set()
+    for env in {task.env for task in tasks}:
+        ignored |= added_options(*(task for task in tasks if task.env == env))
+    for config in (result.arm.config for result in analysis.measured):
+        tables = [config.env.options, *(task.env.get("options", ()) for task in config.tasks)]
+        ignored.difference_update(*tables)
+    return ignored
 
 
 def _described(tasks: Sequence[TaskRecord], left_out: set[str]) -> dict[str, Any]:
@@ -139,7 +135,7 @@ def _described(tasks: Sequence[TaskRecord], left_out: set[str]) -> dict[str, Any
 def builds(analysis: Analysis) -> list[str]:
     """Returns each environment version and library build that a finished run had."""
     found = set()
-    for run in (run for result in analysis.measured for run in result.finished):
+    for run in analysis.finished:
         played = dict.fromkeys(f"{task.env} version {task.version}" for task in run.tasks)
         libraries = [f"{name} {run.summary['versions'][name]}" for name in ("coplay", "torch")]
         found.add(", ".join([*played, *libraries]))
@@ -303,8 +299,8 @@ def _records_its_code(stored: Provenance | None, config: RunConfig) -> bool:
 
 def _mixed_builds(analysis: Analysis) -> Iterator[str]:
     libraries = [
-        {name: summary["versions"][name] for name in ("coplay", "torch")}
-        for summary in analysis.summaries
+        {name: run.summary["versions"][name] for name in ("coplay", "torch")}
+        for run in analysis.finished
     ]
     if differences := _differences(libraries):
         yield f"These runs had different library versions: {_listed(differences)}."
@@ -317,8 +313,8 @@ def _mixed_builds(analysis: Analysis) -> Iterator[str]:
 def _identical_arms(analysis: Analysis) -> Iterator[str]:
     arms_by_weights: dict[tuple[int, str], list[str]] = {}
     for result in analysis.measured:
-        for run, summary in zip(result.finished, result.summaries, strict=True):
-            if (digest := summary["weights_sha256"]) != _NO_WEIGHTS:
+        for run in result.finished:
+            if (digest := run.summary["weights_sha256"]) != _NO_WEIGHTS:
                 arms_by_weights.setdefault((run.seed, digest), []).append(result.name)
     groups = Counter(" and ".join(names) for names in arms_by_weights.values() if len(names) > 1)
     if groups:
