@@ -1,6 +1,5 @@
 """The flags with which `coplay train` hosts or joins a game. See docs/seats.md."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,6 @@ from coplay.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from coplay_learner.config.schema import RunConfig
-    from coplay_learner.training.seats.seat import RunSeat
 
 GuestsOption = Annotated[
     list[str] | None,
@@ -36,11 +34,3 @@ def check_flags(config: "RunConfig", tickets: Path | None, servers: list[str] | 
         raise InvalidArgumentError("a run with seats has one process: leave out --workers")
     if tickets and not config.seats.is_used:
         raise InvalidArgumentError("--tickets needs --guest TEAM to host a game, or --join TEAM")
-
-
-def open_seat(tickets: Path | None, run: Path, should_stop: Callable[[], bool]) -> "RunSeat | None":
-    """Returns the run's seat, if it has one."""
-    from coplay_learner.training.seats.seat import RunSeat
-    from coplay_learner.training.seats.tickets import TicketFolder
-
-    return RunSeat(TicketFolder(tickets, run), should_stop) if tickets else None

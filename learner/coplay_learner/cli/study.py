@@ -55,7 +55,7 @@ def study(
     with contextlib.closing(worker.Clients(access)) as clients:
         provenances = planned.check(clients.serving, trains_here=ray is None)
     with contextlib.ExitStack() as stack:
-        run: execution.Runner = functools.partial(local_runner.run_jobs, access, jobs)
+        run: worker.Runner = functools.partial(local_runner.run_jobs, access, jobs)
         if ray is not None:
             with needs_extra("ray"):
                 from coplay_learner.studies.running import ray_runner

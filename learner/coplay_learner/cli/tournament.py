@@ -56,9 +56,6 @@ def tournament(
         config, spec = entrants.with_two_teams(config, client)
         building.set_up_torch(config)
         everyone = entrants.from_runs(entries, spec, greedy=greedy)
-        for entrant, entry in zip(everyone, entries, strict=True):
-            is_imported = entry.chosen.run_config.algorithm["name"] == "pymarl"
-            entrant.origin["greedy"] = greedy or is_imported
         everyone += entrants.from_scripts(scripts or [], spec)
         pairs = schedule(everyone, spec)
         with files.exclusive(out), terminal.new_progress() as bar:

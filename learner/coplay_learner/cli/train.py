@@ -64,6 +64,8 @@ def train(
         from coplay_learner.store import folder
         from coplay_learner.training import lifecycle, loop, terminal
         from coplay_learner.training.prometheus import Metrics
+        from coplay_learner.training.seats.seat import RunSeat
+        from coplay_learner.training.seats.tickets import TicketFolder
         from coplay_learner.training.workers import launching
 
     given = {
@@ -124,7 +126,7 @@ def train(
             url = stack.enter_context(export(metrics.registry, metrics_host, metrics_port))
             terminal.console.print(f"Metrics on {url}")
         should_stop = stack.enter_context(terminal.stop_requests())
-        seat = seats.open_seat(tickets, run.path, should_stop)
+        seat = RunSeat(TicketFolder(tickets, run.path), should_stop) if tickets else None
         summary = lifecycle.train(
             config,
             run,

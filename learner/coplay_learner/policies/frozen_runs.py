@@ -5,8 +5,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
-from coplay.errors import InvalidArgumentError, PreconditionError, naming
-from coplay.hints import brief, suggest
+from coplay.errors import PreconditionError, naming
 from coplay.teams import TeamView
 from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Algorithm
@@ -71,14 +70,10 @@ def _open(
     """Returns the run's policy for each of these teams that it can play, and their digest."""
     named = [player.algorithm.get(option, "") for option in CODE_OPTIONS]
     chosen = choose_policy(RunFolder(Path(player.run)), player.checkpoint, named)
-    by_team = chosen.policy.by_team()
-    if player.team and player.team not in by_team:
-        raise InvalidArgumentError(
-            f"{player.run} trained no team {brief(player.team)}: {suggest(player.team, by_team)}"
-        )
+    policy = chosen.policy
     sources, caveats = {}, []
     for view in views:
-        source = by_team[player.team] if player.team else chosen.policy.for_team(view.spec)
+        source = policy.of_team(player.team) if player.team else policy.for_team(view.spec)
         if source is None or handicap(source.spec, view.spec):
             continue
         for option in CODE_OPTIONS:
@@ -91,10 +86,11 @@ def _open(
         sources[view.team] = source
         caveats += chosen.caveats([view.spec])
     if not sources:
-        tried = by_team.get(player.team or views[0].team) or next(iter(by_team.values()))
-        reason = handicap(tried.spec, views[0].spec) or "choose one of its teams with `team`"
-        teams = " or ".join(view.team for view in views)
-        raise PreconditionError(f"{player.run} has no policy that fits {teams}: {reason}")
+        reason = policy.handicap_as(player.team or views[0].team, views[0].spec)
+        raise PreconditionError(
+            f"{player.run} has no policy that fits {' or '.join(view.team for view in views)}: "
+            f"{reason or 'choose one of its teams with `team`'}"
+        )
     for caveat in dict.fromkeys(caveats):
         _log.warning("%s: %s", player.run, caveat)
     return sources, chosen.weights_digest

@@ -9,7 +9,6 @@ import numpy as np
 
 import coplay
 from coplay.errors import InvalidArgumentError, PreconditionError
-from coplay.hints import brief, suggest
 from coplay.teams import TeamView
 from coplay_learner.algorithms.base import Algorithm
 from coplay_learner.config import building, checking
@@ -152,8 +151,10 @@ def load_algorithm(
         chosen = choose_policy(run, checkpoint, named)
         policy, config = chosen.policy, chosen.run_config
         if team is not None:
-            policy = _policy_of(team, policy)
-            config = policy.config
+            own = policy.of_team(team)
+            if not policy.has_teams and len(policy.spec.teams) > 1:
+                raise InvalidArgumentError("all agents of the run trained as one: leave out `team`")
+            policy, config = own, own.config
             if spec is not None and team in spec.opposing_teams:
                 spec = TeamView(spec, team).spec
         spec = spec or policy.spec
@@ -163,14 +164,3 @@ def load_algorithm(
     for caveat in chosen.caveats([trained.spec]):
         _log.warning("%s: %s", run.path, caveat)
     return trained, chosen
-
-
-def _policy_of(team: str, policy: SavedPolicy) -> SavedPolicy:
-    policies = policy.by_team()
-    if team not in policies:
-        raise InvalidArgumentError(
-            f"the run trained no team {brief(team)}: {suggest(team, policies)}"
-        )
-    if not policy.has_teams and len(policies) > 1:
-        raise InvalidArgumentError("all agents of the run trained as one: leave out `team`")
-    return policies[team]

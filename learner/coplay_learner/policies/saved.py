@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import coplay
 from coplay import plugins
 from coplay.errors import InvalidArgumentError, NotFoundError, PreconditionError, naming
+from coplay.hints import brief, suggest
 from coplay.teams import TeamView
 from coplay_learner.algorithms import is_outside
 from coplay_learner.algorithms.base import Algorithm
@@ -21,7 +22,7 @@ from coplay_learner.store.formats import PolicyState
 from coplay_learner.store.kept import Choice
 from coplay_learner.store.migrations import checkpoint as migration
 from coplay_learner.store.migrations.records import tasks_of_policy
-from coplay_learner.tasks.fitting import mismatch, obstacle, same_shapes
+from coplay_learner.tasks.fitting import handicap, mismatch, obstacle, same_shapes
 from coplay_learner.tasks.task import TaskRecord
 from coplay_learner.teams.players import TeamPolicy
 
@@ -54,6 +55,15 @@ class SavedPolicy:
         own = {team: self._part(stored, team) for team, stored in self.state["learners"].items()}
         return {team: own[learner] for team, learner in roles.learner_of.items()}
 
+    def of_team(self, team: str) -> "SavedPolicy":
+        """Returns the policy of the team that a user has named."""
+        policies = self.by_team()
+        if team not in policies:
+            raise InvalidArgumentError(
+                f"the run trained no team {brief(team)}: {suggest(team, policies)}"
+            )
+        return policies[team]
+
     def frozen(self, key: str) -> dict[str, "SavedPolicy"]:
         """Returns this run's copies of the policies of the frozen run under that config key."""
         return {
@@ -71,6 +81,11 @@ class SavedPolicy:
         first, *others = policies.values()
         is_only = all(other is first for other in others)
         return first if is_only and not mismatch(first.spec, spec) else None
+
+    def handicap_as(self, team: str, spec: coplay.Spec) -> str | None:
+        """Returns the `handicap` in `spec` of that team's policy, or else of the first team's."""
+        policies = self.by_team()
+        return handicap((policies.get(team) or next(iter(policies.values()))).spec, spec)
 
     def check(self, config: RunConfig, spec: coplay.Spec) -> None:
         """Raises if the policy cannot be transferred to that config and environment."""

@@ -5,6 +5,8 @@ from typing import Any, TypedDict
 
 from torch import Tensor
 
+from coplay_learner.teams.players import TeamPolicy
+
 CHECKPOINT_FORMAT = 3
 POLICY_FORMAT = 2
 
@@ -34,16 +36,11 @@ def split_by_task(means: Row, names: Sequence[str]) -> tuple[Row, dict[str, Row]
     return shared, by_task
 
 
-class PolicyState(TypedDict):
+class PolicyState(TeamPolicy):
     """Holds what playing needs, and nothing more."""
 
     spec: Tensor
     """The policy has the shapes of this spec, which has room for each task that it trained on."""
-    options: dict[str, Any]
-    """This is the config's `algorithm` table in the stage that trained it."""
-    num_envs: int
-    algorithm: dict[str, Any]
-    """This is the algorithm's `policy_state()`."""
 
 
 class PolicyFile(PolicyState):

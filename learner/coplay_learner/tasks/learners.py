@@ -82,7 +82,9 @@ class Learners:
     def load(self, state: Mapping[str, Any], own_states: Sequence[Mapping[str, Any]]) -> None:
         """Loads the algorithm's state, and the `own_states`. Without those, buffers start empty."""
         self.algorithm.load_state_dict(state)
-        self._active = self._learners = self._make_learners()
+        if not own_states:
+            # New learners copy any target networks from the weights that have just been loaded.
+            self._active = self._learners = self._make_learners()
         for learner, own in zip(self._learners, own_states, strict=False):
             learner.load_state_dict(own)
 

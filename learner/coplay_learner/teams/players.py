@@ -1,8 +1,8 @@
 """The players of a line-up: learners, and policies that no longer change."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypedDict
 
 from coplay.specs import Spec
 from coplay.steps import Step, actions_of, join
@@ -25,10 +25,8 @@ class TeamPolicy(TypedDict):
     """This is its algorithm's `policy_state()`."""
 
 
-class Restore(Protocol):
-    def __call__(self, stored: TeamPolicy, spec: Spec) -> Algorithm[Any]:
-        """Builds an algorithm with the stored policy, and leaves torch's random state as it was."""
-        ...
+Restore = Callable[[TeamPolicy, Spec], Algorithm[Any]]
+"""Builds an algorithm with a stored policy, and leaves torch's random state as it was."""
 
 
 class Learner:

@@ -22,6 +22,9 @@ from coplay_learner.tasks.fitting import handicap
 from coplay_learner.tasks.task import TaskRecord, changed_options
 from coplay_learner.teams.scripts import BUILT_IN, can_play, scripted_policy
 
+PolicyMaker = Callable[[np.random.Generator], Policy]
+"""Makes a policy that remembers nothing yet, and that samples from the given generator."""
+
 
 class Entry(NamedTuple):
     """One kept policy of a run."""
@@ -34,8 +37,8 @@ class Entrant(NamedTuple):
     """A run's policy or a script, which plays one of the two teams or either."""
 
     name: str
-    players: dict[str, Callable[[np.random.Generator], Policy]]
-    """For each team that it can play, this makes a policy that remembers nothing yet."""
+    players: dict[str, PolicyMaker]
+    """Its policy for each team that it can play."""
     origin: dict[str, Any]
     """It says where the entrant came from, for the report."""
     caveats: list[str]
@@ -48,14 +51,15 @@ def read_entries(arguments: Sequence[str], history: int, named: Sequence[str]) -
     """
     entries: dict[tuple[Path, int], Entry] = {}
     for argument in arguments:
-        folder, at, choice = argument.rpartition("@")
-        choices: list[Choice] = [choice]
-        if not at or Path(argument).is_dir():
-            folder = argument
-            choices = ["latest", *_earlier_steps(RunFolder(Path(folder)), history)]
-        run = RunFolder(Path(folder)).path.resolve()
+        path, at, choice = argument.rpartition("@")
+        is_whole_run = not at or Path(argument).is_dir()
+        folder = RunFolder(Path(argument if is_whole_run else path))
+        choices: list[Choice] = (
+            ["latest", *_earlier_steps(folder, history)] if is_whole_run else [choice]
+        )
+        run = folder.path.resolve()
         for wanted in choices:
-            chosen = choose_policy(RunFolder(Path(folder)), wanted, named)
+            chosen = choose_policy(folder, wanted, named)
             entries.setdefault((run, chosen.steps), Entry(run, chosen))
     latest = dict(sorted(entries.keys()))
     order = sorted((run, steps != latest[run], steps) for run, steps in entries)
@@ -92,7 +96,7 @@ def from_runs(entries: Sequence[Entry], spec: coplay.Spec, *, greedy: bool) -> l
     entrants = []
     for run, chosen in entries:
         name = f"{names[run]}@{chosen.steps}"
-        players: dict[str, Callable[[np.random.Generator], Policy]] = {}
+        players: dict[str, PolicyMaker] = {}
         with naming(name):
             for view in views:
                 source = chosen.policy.for_team(view.spec)
@@ -100,14 +104,14 @@ def from_runs(entries: Sequence[Entry], spec: coplay.Spec, *, greedy: bool) -> l
                     algorithm = source.transfer(source.config, view.spec)
                     players[view.team] = functools.partial(_policy, algorithm, greedy)
             if not players:
-                own = chosen.policy.by_team()
-                tried = own.get(views[0].team) or next(iter(own.values()))
-                reason = handicap(tried.spec, views[0].spec) or "its teams have other names"
+                reason = chosen.policy.handicap_as(views[0].team, views[0].spec)
                 raise PreconditionError(
                     f"it was trained on {chosen.policy.spec.name}, and fits neither team of "
-                    f"{spec.name}: {reason}"
+                    f"{spec.name}: {reason or 'its teams have other names'}"
                 )
         origin = {"run": str(run), "steps": chosen.steps, "weights": chosen.weights_digest}
+        # An imported agent cannot sample its actions.
+        origin["greedy"] = greedy or chosen.run_config.algorithm["name"] == "pymarl"
         caveats = chosen.caveats([spec]) + _other_game(chosen, spec)
         entrants.append(Entrant(name, players, origin, caveats))
     return entrants
@@ -120,7 +124,7 @@ def from_scripts(names: Sequence[str], spec: coplay.Spec) -> list[Entrant]:
     for name in sorted(set(names)) or BUILT_IN:
         if name not in BUILT_IN and not is_outside(name):
             raise InvalidArgumentError(f"unknown script {brief(name)}: {suggest(name, BUILT_IN)}")
-        players: dict[str, Callable[[np.random.Generator], Policy]] = {
+        players: dict[str, PolicyMaker] = {
             view.team: functools.partial(scripted_policy, name, view.spec)
             for view in views
             if can_play(name, view.spec)

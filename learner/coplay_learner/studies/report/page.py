@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from coplay_learner.reports.pages import Report, write_page
 from coplay_learner.reports.plotting import font_caveats
 from coplay_learner.studies.analysis import Analysis, StudyResults
-from coplay_learner.studies.names import slug
+from coplay_learner.studies.names import first_free, slug
 from coplay_learner.studies.report import caveats, figures, tables, task_table
 
 
@@ -46,9 +46,7 @@ class _Gallery:
         return self._save(f"tasks-{metric}", figures.draw_tasks, shown, metric, legend)
 
     def _save(self, name: str, draw: Callable[..., None], *arguments: Any) -> Picture:
-        stem = slug(name)
-        while stem in self._stems:
-            stem += f"-{len(self._stems)}"
+        stem = first_free(slug(name), lambda stem: stem in self._stems)
         self._stems.add(stem)
         paths = [self._folder / f"{stem}.{suffix}" for suffix in self._formats]
         try:

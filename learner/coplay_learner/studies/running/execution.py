@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from coplay_learner.reports.pages import Report
@@ -18,13 +18,6 @@ from coplay_learner.studies.running.display import StudyDisplay
 from coplay_learner.studies.storage.findings import Findings
 from coplay_learner.studies.storage.folder import StudyFolder
 from coplay_learner.training import terminal
-
-Progress = Callable[[list[tuple[Job, int]]], None]
-Runner = Callable[[Sequence[Job], Callable[[], bool], Progress], Iterator[tuple[Job, str | None]]]
-"""A runner takes jobs, whether to stop, and whom to show their steps.
-
-It yields each job as it ends, with why it failed or None.
-"""
 
 
 class Execution:
@@ -41,7 +34,7 @@ class Execution:
         study: Study,
         provenances: Mapping[str, Provenance],
         path: Path,
-        runner: Runner,
+        runner: worker.Runner,
         access: worker.Access,
         findings: Path | None = None,
     ) -> None:
@@ -67,8 +60,6 @@ class Execution:
             stack.enter_context(self._folder.claim(named))
             if self._findings:
                 stack.enter_context(self._findings.claim(named))
-            for problem in self._folder.unreadable:
-                print(f"A stored run is not used, and stays as it is: {problem}")
             if lack := study.lack_of_seeds():
                 print(f"warning: {lack}", flush=True)
             self._tunings = [each.tuning for each in study.comparisons if each.tuning.arms]

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
@@ -52,9 +52,9 @@ def run_jobs(
     processes: int | None,
     jobs: Sequence[Job],
     should_stop: Callable[[], bool],
-    on_progress: Callable[[list[tuple[Job, int]]], None],
-) -> Iterator[tuple[Job, str | None]]:
-    """Yields each job as it ends, with why it failed, or None if it finished or was stopped."""
+    on_progress: worker.OnProgress,
+) -> worker.Endings:
+    """Trains the jobs, `processes` at a time or else as many as the cores allow."""
     stopping = _SPAWN.RawValue(ctypes.c_bool)
     cores, slots = _usable_cores(), []
     threads = max((job.config.threads * job.config.workers for job in jobs), default=1)

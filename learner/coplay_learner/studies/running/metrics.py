@@ -17,7 +17,7 @@ from coplay.metrics import new_registry
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.formats import Row
 from coplay_learner.studies.plan import Job
-from coplay_learner.studies.running.execution import Progress, Runner
+from coplay_learner.studies.running.worker import Endings, OnProgress, Runner
 from coplay_learner.training.prometheus import Metrics
 from coplay_learner.training.workers.barrier import Counts
 
@@ -81,8 +81,8 @@ class StudyMetrics(Collector):
         runner: Runner,
         jobs: Sequence[Job],
         should_stop: Callable[[], bool],
-        on_progress: Progress,
-    ) -> Iterator[tuple[Job, str | None]]:
+        on_progress: OnProgress,
+    ) -> Endings:
         """Does what the runner does, and takes note of it."""
 
         def note(running: list[tuple[Job, int]]) -> None:

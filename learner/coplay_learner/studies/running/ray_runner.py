@@ -88,9 +88,9 @@ def run_jobs(
     processes: int | None,
     jobs: Sequence[Job],
     should_stop: Callable[[], bool],
-    on_progress: Callable[[list[tuple[Job, int]]], None],
-) -> Iterator[tuple[Job, str | None]]:
-    """Yields each job as it ends, with why it failed, or None if it finished."""
+    on_progress: worker.OnProgress,
+) -> worker.Endings:
+    """Trains the jobs, `processes` at a time or else one for each of the cluster's cores."""
     task: Any = ray.remote(max_retries=0)(_train)
     waiting, deaths = deque(enumerate(jobs)), Counter[int]()
     running: dict[Any, tuple[int, Job]] = {}

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,13 @@ from coplay_learner.studies.identity import obstacles
 from coplay_learner.studies.plan import Job
 from coplay_learner.training import lifecycle, loop, terminal
 from coplay_learner.training.workers import launching
+
+OnProgress = Callable[[list[tuple[Job, int]]], None]
+"""Is told again and again which jobs are running, with the steps that each has done."""
+Endings = Iterator[tuple[Job, str | None]]
+"""Each job as it ends, with why it failed, or with None if it finished or was stopped."""
+Runner = Callable[[Sequence[Job], Callable[[], bool], OnProgress], Endings]
+"""Trains some jobs, until they have all ended or its second argument says to stop."""
 
 
 class Access(NamedTuple):

@@ -31,8 +31,6 @@ class StudyFolder:
 
     def __init__(self, path: Path, provenances: Mapping[str, Provenance]) -> None:
         self.path = path
-        self.unreadable: list[str] = []
-        """Each stored run whose config no longer loads, with the reason."""
         self._provenances = dict(provenances)
         self._jobs: dict[tuple[str, int], Job] = {}
         self._stored: dict[tuple[str, int], dict[Path, str]] = {}
@@ -108,7 +106,7 @@ class StudyFolder:
             config = RunFolder(path).config(named)
         except CoplayError as error:
             # The user's algorithm may have lost an option since, which must not block the study.
-            self.unreadable.append(f"{path}: {error}")
+            print(f"A stored run is not used, and stays as it is: {path}: {error}")
         else:
             alike = self._stored.setdefault((portable_key(config), config.seed), {})
             alike[path] = settings_key(config)
