@@ -62,8 +62,8 @@ class PlayerConfig(Options):
                 raise ValueError(f"the key {key!r} is for player = {wanted}, not {self.player!r}")
         if self.player == "run" and not self.run:
             raise ValueError("player = 'run' needs the key 'run', with the run's folder")
-        if self.player == "run" and self.algorithm.keys() - {"name"}:
-            raise ValueError("a frozen run keeps its own algorithm: only its name can be given")
+        if self.player == "run" and self.algorithm.keys() - {"name", "encoder"}:
+            raise ValueError("a frozen run keeps its own algorithm: only its name and its encoder can be given")
         return self
 
 

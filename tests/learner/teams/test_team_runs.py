@@ -180,6 +180,20 @@ def test_no_players_code_is_imported_unless_it_is_named(
     assert "return/red" in evaluate(tmp_path / "b", *advice.split(), address=tug_server.address)
 
 
+def test_a_frozen_run_with_a_users_encoder_plays_once_that_is_named(client, tmp_path, monkeypatch):
+    (tmp_path / "linear_encoder.py").write_text(
+        "from torch import nn\ndef make(space):\n    return nn.Linear(space.shape[0], 8)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    encoder, short = "linear_encoder:make", {"steps": 4}
+    train(client, tmp_path / "rival", None, PLAIN | short | {"algorithm.encoder": encoder})
+    duel = BATTLE | short | {"teams.enemies.run": str(tmp_path / "rival")}
+    with pytest.raises(PreconditionError, match=r"set teams\.enemies\.algorithm\.encoder to 'lin"):
+        train(client, tmp_path / "a", None, duel)
+    named = {"teams.enemies.algorithm.encoder": encoder}
+    assert "won/enemies" in train(client, tmp_path / "b", None, duel | named)["eval"]
+
+
 def test_a_runs_folder_is_relative_to_the_file_that_names_it(tmp_path):
     (tmp_path / "a.toml").write_text('teams.x.run = "old"\n[eval.opponents.y]\nrun = "older"')
     values = flatten(sources.read_run(str(tmp_path / "a.toml")))
