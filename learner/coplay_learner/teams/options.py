@@ -63,7 +63,9 @@ class PlayerConfig(Options):
         if self.player == "run" and not self.run:
             raise ValueError("player = 'run' needs the key 'run', with the run's folder")
         if self.player == "run" and self.algorithm.keys() - {"name", "encoder"}:
-            raise ValueError("a frozen run keeps its own algorithm: only its name and its encoder can be given")
+            raise ValueError(
+                "a frozen run keeps its own algorithm: only its name and its encoder can be given"
+            )
         return self
 
 

@@ -104,6 +104,11 @@ def can_play(name: str, spec: Spec) -> bool:
 
 def constant_policy(spec: Spec, action: int | list[float]) -> Policy:
     """Returns a policy by which every agent always takes this action."""
+    if spec.num_choices and spec.action_size:
+        raise InvalidArgumentError(
+            f"{spec.name} has both discrete and continuous actions, and a constant gives only one "
+            "kind: use 'random', or a script of your own"
+        )
     if spec.num_choices:
         return _constant_choice(spec, action)
     low, high = spec.action_bounds

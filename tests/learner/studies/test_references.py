@@ -1,7 +1,10 @@
 """Reference players play as they are described, in the arms' own evaluation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Discrete, Tuple
 
 from coplay.errors import InvalidArgumentError
 from coplay_learner.studies import plan
@@ -52,6 +55,14 @@ def test_a_users_own_player_is_measured_once_for_each_game(measure, tmp_path, mo
     assert measure(text + "set.env.options.agents = 6")["mine"]["cooperation"] == 0.5
     monkeypatch.delattr(evaluation, "evaluate")
     assert measure(text)["mine"]["cooperation"] == 0.25
+
+
+def test_a_constant_is_refused_where_an_action_has_both_kinds(client):
+    spec, both = client.describe("public-goods"), Tuple([Discrete(2), Box(0, 1, (1,))])
+    spec = replace(spec, agents=tuple(agent._replace(action_space=both) for agent in spec.agents))
+    for player in (ConstantPlayer(constant=1), "1"):
+        with pytest.raises(InvalidArgumentError, match="both discrete and continuous"):
+            ReferencePlayer(player, spec).policy(None)
 
 
 def test_a_continuous_constant_must_be_within_the_bounds(client):
