@@ -21,26 +21,45 @@ def evaluate(
     run: RunArgument,
     servers: ServersOption = None,
     checkpoint: CheckpointOption = "latest",
-    episodes: Annotated[int | None, typer.Option(min=1, help="By default, eval.episodes.")] = None,
+    episodes: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="The episodes to play, rounded up so that each copy plays as many. By default, "
+            "the run's eval.episodes.",
+        ),
+    ] = None,
     gif: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also draw a few episodes.")
+        Path | None,
+        typer.Option(metavar="FILE.gif", help="Also draw a few episodes into this file."),
     ] = None,
     replay: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the real game's replay.")
+        Path | None,
+        typer.Option(
+            metavar="FILE.SC2Replay",
+            help="Also save the game's own recording of the first copy, as StarCraft II has.",
+        ),
     ] = None,
     replacements: Annotated[
         list[str] | None,
         typer.Option(
             "--replace",
             metavar="AGENT=PLAYER",
-            help="Let an action, a script or random play stand in for an agent. May be repeated.",
+            help="Give agents to a player that does not learn, while the policy plays the rest. "
+            "AGENT is a name, or a pattern such as 'player_*'. PLAYER is an action's name "
+            "or number, random, or a script. May be repeated, and the later one holds.",
         ),
     ] = None,
     assignments: SetOption = None,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
-    """Play a run's policy on fresh episodes, and print the means as JSON."""
+    """Evaluate a run's policy, and print the results as JSON.
+
+    By default it repeats the run's own last evaluation. For other episodes, add --set seed=N.
+    Nothing is written to the run.
+    """
     with needs_extra("learner"):
         from coplay_learner.config import sources
         from coplay_learner.policies import playing

@@ -9,17 +9,32 @@ import typer
 
 from coplay.cli.common import needs_extra
 from coplay.errors import InvalidArgumentError
-from coplay_learner.cli.shared import CheckpointOption, RunArgument, SetOption, named_code
+from coplay_learner.cli.shared import CheckpointOption, RunArgument, named_code, set_option
 
 
 def export(
     run: RunArgument,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
     checkpoint: CheckpointOption = "latest",
-    team: Annotated[str | None, typer.Option(help="Whose policy, if the run has teams.")] = None,
-    assignments: SetOption = None,
+    team: Annotated[
+        str | None,
+        typer.Option(
+            "--team",
+            metavar="TEAM",
+            help="The team whose policy to write. A run with teams needs it.",
+        ),
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        set_option("Name code from outside Coplay that the run needs, so that it may be imported."),
+    ] = None,
 ) -> None:
-    """Write a run's greedy policy as ONNX, with its transforms, masks and memory."""
+    """Write a run's policy as an ONNX file.
+
+    The file has the greedy policy with its transforms, action masks and memory, so it takes and
+    gives what the environment does. It is written only if onnxruntime plays it as the run's own
+    policy plays.
+    """
     with needs_extra("learner,export"):
         from coplay_learner.config import sources
         from coplay_learner.policies import playing

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
-from coplay_learner.cli.shared import SetOption, connect, require_changeable
+from coplay_learner.cli.shared import connect, require_changeable, set_option
 
 _CHANGEABLE = ("env", "eval", "seed", "device", "threads")
 
@@ -20,27 +20,50 @@ class Source(enum.StrEnum):
 
 
 def import_agent(
-    source: Annotated[Source, typer.Argument(metavar="pymarl", help="What trained the agent.")],
+    source: Annotated[
+        Source, typer.Argument(metavar="pymarl", help="The trainer that the agent comes from.")
+    ],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Its agent.th, or rnn_net_params.pkl.")
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="The agent's weights: PyMARL's agent.th, or the rnn_net_params.pkl of "
+            "MARL-Algorithms.",
+        ),
     ],
     env: Annotated[
-        str, typer.Option(metavar="NAME", help="The map that it was trained on, such as battle-3m.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The environment for the map that it was trained on, such as battle-3m or sc2-3m.",
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to make.")],
+    out: Annotated[
+        Path, typer.Option(metavar="RUN", help="The run folder to make. It must hold no files.")
+    ],
     last_action: Annotated[
         bool | None,
         typer.Option(
             "--last-action/--no-last-action",
-            help="Whether it sees its last action. By default, its shapes tell.",
+            help="Whether the agent sees its last action. This is needed only if the shapes of "
+            "its weights do not tell.",
         ),
     ] = None,
-    assignments: SetOption = None,
+    assignments: Annotated[
+        list[str] | None,
+        set_option(
+            "Set a key of the new run's config under env or eval, or its seed, device or threads."
+        ),
+    ] = None,
     servers: ServersOption = None,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
-    """Make a run of a PyMARL agent, for eval, watch and tournament."""
+    """Make a run of an agent from PyMARL.
+
+    The run can be evaluated, watched, exported and entered in a tournament, but not trained
+    further. No code in the file is run.
+    """
     with needs_extra("learner"):
         from coplay_learner.config import sources
         from coplay_learner.config.schema import parse_config

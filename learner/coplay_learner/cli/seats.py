@@ -12,14 +12,27 @@ if TYPE_CHECKING:
 
 GuestsOption = Annotated[
     list[str] | None,
-    typer.Option("--guest", metavar="TEAM", help="Leave this team to a guest. May be repeated."),
+    typer.Option(
+        "--guest",
+        metavar="TEAM",
+        help="Host a game, and leave this team to another process, which takes it with "
+        "--join. May be repeated.",
+    ),
 ]
 JoinOption = Annotated[
-    str | None, typer.Option(metavar="TEAM", help="Play this team, as a guest in another's game.")
+    str | None,
+    typer.Option(
+        metavar="TEAM",
+        help="Train only this team, as a guest in the game that another process hosts.",
+    ),
 ]
 TicketsOption = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Where a host writes the tickets, and a guest reads its own."),
+    typer.Option(
+        metavar="DIR",
+        help="The folder in which a host writes a ticket for each guest, and a guest finds "
+        "its own. --guest and --join need it, and --server too.",
+    ),
 ]
 
 

@@ -20,20 +20,49 @@ _CODE_KEY = re.compile(
 _CHANGEABLE = ("env", "tasks", "eval", "seed", "device", "threads", "teams")
 _TRAINING_ONLY = ("env.num_envs", "env.batches", "env.schedule", "eval.every")
 
+
+def set_option(effect: str) -> Any:
+    """Returns the flag `--set`, whose help starts with its effect on one command."""
+    syntax = "VALUE is TOML, or else plain text. May be repeated."
+    return typer.Option("--set", metavar="KEY=VALUE", help=f"{effect} {syntax}")
+
+
 RunArgument = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A run folder, or pretrained:battles.")
+    Path,
+    typer.Argument(
+        metavar="RUN",
+        help="A run's folder, or pretrained:battles for the policy that comes with Coplay.",
+    ),
 ]
 CheckpointOption = Annotated[
-    str, typer.Option(metavar="best|latest|STEPS", help="Which of the kept policies to take.")
+    str,
+    typer.Option(
+        metavar="best|latest|STEPS",
+        help="Which of the run's kept policies to use: that of its best evaluation, its "
+        "latest, or the one kept after that many steps.",
+    ),
 ]
 MetricsPortOption = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="For Prometheus. 0 takes a free port.")
+    int | None,
+    typer.Option(
+        min=0,
+        max=65535,
+        metavar="PORT",
+        help="Serve Prometheus metrics on this port. 0 takes a free one.",
+    ),
 ]
-MetricsHostOption = Annotated[str, typer.Option(help="Where that port listens.")]
+MetricsHostOption = Annotated[
+    str, typer.Option(metavar="HOST", help="The address on which --metrics-port listens.")
+]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a config key. May be repeated."),
+    set_option(
+        "Change a key of the run's config under env, tasks, eval or teams, or its seed, "
+        "device or threads. It also names any code from outside Coplay that the run "
+        "needs."
+    ),
 ]
+"""The flag `--set` of the commands that play a stored run."""
 
 
 def named_code(changes: dict[str, Any]) -> list[str]:
@@ -79,7 +108,7 @@ def connect_to_play(
     credentials: Path | None,
     timeout: float,
 ) -> "coplay.Client":
-    """Does the same as `connect` for a stored run, and says if that needs its own server."""
+    """Connects for a stored run, and explains if a private server lacks the run's game."""
     with contextlib.ExitStack() as stack:
         client = stack.enter_context(connect(config, servers, credentials, timeout))
         if not servers and not changes.keys() & {"env.name", "tasks", "eval.tasks"}:

@@ -15,32 +15,62 @@ from coplay_learner.cli.shared import MetricsHostOption, MetricsPortOption
 
 def study(
     source: Annotated[
-        str, typer.Argument(metavar="STUDY|FILE.toml", help="A study's name, or a study file.")
+        str,
+        typer.Argument(
+            metavar="STUDY|FILE.toml",
+            help="The name of a study that comes with Coplay, or a study file.",
+        ),
     ],
     servers: ServersOption = None,
     seeds: Annotated[
-        int | None, typer.Option(min=1, help="Use seeds 0 to N - 1 in place of the study's.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Use seeds 0 to N - 1 in every comparison, in place of the study's.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The study's folder. By default, runs/NAME.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The folder for the study's runs and its report. By default, runs/NAME.",
+        ),
     ] = None,
     findings: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Record the results here as text, and go on from them."),
+        typer.Option(
+            metavar="DIR",
+            help="Also record each run's results here, as text that is small enough to commit. A "
+            "run that is recorded there is not run again.",
+        ),
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Runs at a time. By default, one for each core.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="How many runs train at a time, each in a process. By default, one for each core.",
+        ),
     ] = None,
     ray: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, from one of its nodes."),
+        typer.Option(
+            metavar="ADDRESS",
+            help="Train on the Ray cluster at this address. Run the command on one of its nodes.",
+        ),
     ] = None,
     metrics_port: MetricsPortOption = None,
     metrics_host: MetricsHostOption = "127.0.0.1",
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
-    """Compare arms over many seeds, and write a report. Only what is missing is run."""
+    """Train several settings on many seeds, and compare them.
+
+    It writes report.html, with its tables and figures beside it. The same command always does only
+    what is missing: after Ctrl-C or a failed run, and after you add arms or seeds. If a run fails,
+    the others go on, and the exit status is 1.
+    """
     with needs_extra("learner"):
         from coplay.metrics import export
         from coplay_learner.studies import plan
@@ -82,25 +112,55 @@ def report(
         list[Path],
         typer.Argument(metavar="DIR...", help="Runs, folders of runs, studies or findings."),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where it goes.")] = Path("runs/report"),
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="The folder for the report. An earlier one there is replaced."
+        ),
+    ] = Path("runs/report"),
     metrics: Annotated[
-        list[str] | None, typer.Option("--metric", help="What to compare. May be repeated.")
+        list[str] | None,
+        typer.Option(
+            "--metric",
+            metavar="KEY",
+            help="What to compare: return, or an info key such as won. May be repeated. By "
+            "default, a study's own metrics, or else the first info key.",
+        ),
     ] = None,
     lower_is_better: Annotated[
-        bool, typer.Option("--lower-is-better", help="For the first metric.")
+        bool,
+        typer.Option("--lower-is-better", help="Count lower values of the first metric as better."),
     ] = False,
     threshold: Annotated[
-        float | None, typer.Option(help="The level that counts as learnt.")
+        float | None,
+        typer.Option(
+            metavar="LEVEL",
+            help="The level of the first metric that counts as having learnt. By default, a "
+            "study's own, or else 90% of the way from untrained to the best arm.",
+        ),
     ] = None,
     labels: Annotated[
         list[str] | None,
-        typer.Option("--label", metavar="KEY=TEXT", help="What to call a metric. May be repeated."),
+        typer.Option(
+            "--label",
+            metavar="KEY=TEXT",
+            help="What figures and tables call a metric. May be repeated.",
+        ),
     ] = None,
     mix: Annotated[
-        bool, typer.Option("--mix", help="Compare other environment versions or options.")
+        bool,
+        typer.Option(
+            "--mix",
+            help="Compare runs even if their environment's version, code, options, teams or "
+            "fixed players differ. The report then says so.",
+        ),
     ] = False,
 ) -> None:
-    """Compare finished runs and studies, with figures and a table for a paper."""
+    """Compare finished runs and studies in one report.
+
+    Runs that differ only in their seed make one arm. It writes report.html, tables as CSV, Markdown
+    and LaTeX, and figures as PNG, PDF and SVG. It needs no server.
+    """
     with needs_extra("learner"):
         from coplay_learner.reports.pages import check_folder
         from coplay_learner.store import files

@@ -7,7 +7,7 @@ import typer
 
 from coplay.cli.common import CredentialsOption, ServersOption, TimeoutOption, needs_extra
 from coplay.errors import InvalidArgumentError
-from coplay_learner.cli.shared import SetOption, connect_to_play, named_code
+from coplay_learner.cli.shared import connect_to_play, named_code, set_option
 
 if TYPE_CHECKING:
     from coplay_learner.tournaments.ratings import Rating
@@ -18,27 +18,64 @@ _CHANGEABLE = ("env.", "eval.num_envs", "eval.max_episode_steps", "threads")
 def tournament(
     runs: Annotated[
         list[str],
-        typer.Argument(metavar="RUN...", help="Run folders. RUN@best or RUN@STEPS is one policy."),
+        typer.Argument(
+            metavar="RUN...",
+            help="Run folders. Each enters its latest policy, and some earlier ones. RUN@best, "
+            "RUN@latest and RUN@STEPS enter only that policy.",
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", help="The folder for the report. An earlier one there is replaced."
+        ),
+    ],
     history: Annotated[
-        int, typer.Option(min=0, help="The earlier kept policies of each run that also play.")
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="How many earlier policies of each run also play, spread evenly over it.",
+        ),
     ] = 2,
     scripts: Annotated[
         list[str] | None,
-        typer.Option("--script", metavar="NAME", help="May be repeated. By default, all that fit."),
+        typer.Option(
+            "--script",
+            metavar="NAME",
+            help="Enter random, a built-in script or your own package.module:name. May be "
+            "repeated. By default, all built-in ones that fit the game.",
+        ),
     ] = None,
-    games: Annotated[int, typer.Option(min=1, help="For each pairing, on each side.")] = 128,
+    games: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The games of each pairing, on each side.")
+    ] = 128,
     greedy: Annotated[
-        bool, typer.Option("--greedy", help="Runs play their likeliest actions, and do not sample.")
+        bool,
+        typer.Option(
+            "--greedy",
+            help="Runs play their likeliest actions, and do not sample. With fixed starts, many "
+            "games are then the same.",
+        ),
     ] = False,
-    seed: Annotated[int, typer.Option(help="Seeds the games.")] = 0,
-    assignments: SetOption = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the games.")] = 0,
+    assignments: Annotated[
+        list[str] | None,
+        set_option(
+            "Change the game (env.*), eval.num_envs, eval.max_episode_steps or threads, or "
+            "name code from outside Coplay that a run needs."
+        ),
+    ] = None,
     servers: ServersOption = None,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = 60.0,
 ) -> None:
-    """Play runs, their earlier policies and scripts against each other, and rate them."""
+    """Play runs and scripts against each other, and rate them.
+
+    Every entrant that can play the first team meets every one that can play the second. The game is
+    that of the first run with teams, in the order of their paths. It prints Elo ratings with 95%
+    intervals, and writes report.html.
+    """
     with needs_extra("learner"):
         from coplay_learner.config import building
         from coplay_learner.store import files

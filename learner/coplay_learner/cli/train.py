@@ -16,9 +16,9 @@ from coplay_learner.cli import seats
 from coplay_learner.cli.shared import (
     MetricsHostOption,
     MetricsPortOption,
-    SetOption,
     connect,
     named_code,
+    set_option,
 )
 
 if TYPE_CHECKING:
@@ -32,30 +32,66 @@ _TIMEOUT = 60.0
 
 def train(
     source: Annotated[
-        str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset's name, or a config file.")
+        str,
+        typer.Argument(
+            metavar="PRESET|FILE.toml",
+            help="The name of a preset, such as pursuit-ppo, or a config file.",
+        ),
     ],
     servers: ServersOption = None,
-    seed: Annotated[int | None, typer.Option(help="The run's seed.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Environment steps to train for.")] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Seeds the environment, the weights, exploration and evaluation. By default, "
+            "the config's.",
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="The environment steps to train for, summed over all copies. By default, the "
+            "config's.",
+        ),
+    ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder. By default, runs/NAME-N.")
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder. By default, the next free runs/NAME-N."),
     ] = None,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes that train together on this machine.")
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="The processes on this machine that train one policy together. By default, the "
+            "config's.",
+        ),
     ] = None,
     guests: seats.GuestsOption = None,
     join: seats.JoinOption = None,
     tickets: seats.TicketsOption = None,
-    assignments: SetOption = None,
+    assignments: Annotated[
+        list[str] | None, set_option("Change a config key, as in algorithm.gamma=0.95.")
+    ] = None,
     metrics_port: MetricsPortOption = None,
     metrics_host: MetricsHostOption = "127.0.0.1",
     resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")
+        bool,
+        typer.Option(
+            "--resume",
+            help="Go on from the run's last checkpoint, or with more --steps, extend a finished "
+            "run. Without --out, that is the last runs/NAME-N with these settings.",
+        ),
     ] = False,
     credentials: CredentialsOption = None,
     timeout: TimeoutOption = _TIMEOUT,
 ) -> None:
-    """Train agents against a server."""
+    """Train a policy, and write a run folder.
+
+    Ctrl-C saves a checkpoint, and prints the command that goes on. A folder that holds another run,
+    or other files, is never overwritten.
+    """
     with needs_extra("learner"):
         from coplay.metrics import export
         from coplay_learner.config import sources
