@@ -17,8 +17,12 @@ class Range(Options):
     """A range to draw from. It holds whole numbers if both ends are, or else 3 digits of any."""
 
     low: int | float
+    """The lowest value. If both ends are whole numbers, so are the values, and otherwise they have
+    3 significant digits."""
     high: int | float
+    """The highest value, which may itself be drawn."""
     log: bool = False
+    """Draws evenly on a logarithmic scale, as suits a learning rate. `low` must then be above 0."""
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:

@@ -24,17 +24,24 @@ class PlayerConfig(Options):
     """Says who plays a team."""
 
     player: str = "learner"
-    """A "learner", a "mirror" of one, a frozen "run", "random" play, or a script's name."""
+    """Who plays: a "learner" of its own, a "mirror" of another team's learner, a frozen "run",
+    "random" legal actions, or a script. A script is "nearest", "focus" or "kite" in a battle,
+    "chase" or "flee" in pursuit, or your own "package.module:name", and a key `run` implies a
+    frozen run."""
     algorithm: dict[str, Any] = Field(default={})
-    """A learner's changes to the run's `algorithm`. For a run, only the `name` of outside code."""
+    """A learner's changes to the run's `algorithm`, or with another `name`, to that algorithm's
+    defaults. For a frozen run, only the `name` or `encoder` of any outside code that it needs."""
     run: str = ""
-    """The folder of the run that plays."""
+    """The folder of the frozen run that plays, relative to the config file. It may have had other
+    team sizes."""
     checkpoint: Literal["latest", "best"] | int = "latest"
-    """Which of that run's kept policies plays."""
+    """Which of the frozen run's kept policies plays: "latest", "best" or a number of steps."""
     team: str = ""
-    """The team whose policy plays, if there is a choice: one of that run's, or one to mirror."""
+    """For a mirror, the team whose learner it shares, by default the first with one. For a frozen
+    run, which of its teams plays, by default that of the same name or else its only one."""
     greedy: bool = False
-    """Whether the run plays its likeliest actions, or samples them as it did in training."""
+    """Whether a frozen run plays its likeliest actions. By default it samples them, as it did in
+    training."""
 
     @property
     def learns(self) -> bool:
@@ -73,12 +80,17 @@ class PoolConfig(Options):
     """Makes learners play some of their games against earlier policies of the other team."""
 
     share: float = Field(default=0.0, ge=0, le=1)
-    """The share of the copies in which one of the two teams is played from a pool."""
+    """The share of the copies in which an earlier policy plays, half for each team. In the others
+    the present policies meet, so 0 means no pool."""
     every: int = Field(default=50_000, ge=1)
-    """The steps after which each learner's policy joins its pool, and opponents are drawn anew."""
+    """The environment steps after which each learner's policy joins its pool, and opponents are
+    drawn anew."""
     size: int = Field(default=32, ge=1)
-    """The most policies in a pool. They are spread evenly over the run so far."""
+    """The most policies in a pool, besides any that are in the middle of a game. They stay spread
+    evenly over the run."""
     opponents: int = Field(default=2, ge=1)
-    """The policies of a pool that play a team at one time, each in its own copies."""
+    """How many policies of a pool play a team at one time, each in its own copies. Each costs a
+    pass of a network in every step."""
     hardness: float = Field(default=2.0, ge=0, le=100)
-    """A policy is drawn in proportion to its score against the learner, to this power."""
+    """A policy is drawn in proportion to its score against the learner, from 0 to 1, to this power.
+    0 draws uniformly."""
