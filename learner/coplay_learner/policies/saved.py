@@ -39,7 +39,7 @@ class SavedPolicy:
 
     @classmethod
     def of(cls, config: RunConfig, stored: PolicyState) -> "SavedPolicy":
-        """A stage of a curriculum may have had other settings than the run's `config`."""
+        """Reads a stored policy, whose stage may have had other settings than `config`."""
         own = config.changed(building.settings_of(stored, config))
         return cls(own, archives.unpack_spec(stored["spec"]), stored["algorithm"])
 
@@ -147,7 +147,7 @@ class SavedPolicy:
         return SavedPolicy(building.config_of(stored, self.config), view.spec, stored["algorithm"])
 
     def reshaped(self, config: RunConfig, spec: coplay.Spec) -> Algorithm[Any]:
-        """Does the same as `transfer` for a game without teams, and takes it that the two fit."""
+        """Builds an algorithm with this policy for a game without teams. It checks nothing."""
         unchanged = (
             config.algorithm == self.config.algorithm
             and config.env.num_envs == self.config.env.num_envs
@@ -177,7 +177,7 @@ class ChosenPolicy(NamedTuple):
     algorithm_digest: str | None
     switches: list[str]
     tasks: list[TaskRecord]
-    """It was trained on these."""
+    """The tasks that it was trained on."""
 
     def caveats(
         self, specs: Sequence[coplay.Spec], client: coplay.Client | None = None

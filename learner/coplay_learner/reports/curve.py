@@ -122,7 +122,7 @@ def _lines_of_tasks(key: str, mixture: Mixture) -> list[_Line]:
 
 
 def _lines_of_teams(keys: Sequence[str]) -> dict[str, list[_Line]]:
-    """The keys that differ only in their team and opponent share a panel."""
+    """Returns each panel's lines. Keys that differ only in team and opponent share a panel."""
     panels: dict[str, list[_Line]] = {}
     colours: dict[str, str] = {}
     for key in keys:

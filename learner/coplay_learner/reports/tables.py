@@ -97,7 +97,7 @@ def _with_interval_ends(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    """Formats a value. Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     if not isinstance(value, float):

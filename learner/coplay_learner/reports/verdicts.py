@@ -68,7 +68,7 @@ def seeds_needed(tables: int = 1) -> int:
 def _compare_pair(
     first: Array, second: Array, all_arms: Sequence[Array], table_rate: float, pairs: int
 ) -> Gap:
-    """A verdict needs both Welch's t test and a permutation test.
+    """Returns the gap. A clear verdict needs both Welch's t test and a permutation test.
 
     Welch's allows for unequal spreads, but is misled by seeds that agree by luck, as those of a
     method that either learns or fails often do. The permutation test keeps its error rate for

@@ -15,7 +15,7 @@ from coplay.errors import InvalidArgumentError, PreconditionError
 LOCK = ".lock"
 PARTIAL = ".partial"
 _STORED_SUFFIXES = (".toml", ".json", ".jsonl", ".pt")
-"""A run that is still training may be about to write such a file."""
+"""No output may be named so, since a run that is training may be about to write that file."""
 
 
 @contextlib.contextmanager
@@ -60,7 +60,7 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Makes the folder, and holds it. The hold ends with the process, however that ends."""
+    """Makes the folder, and locks it. The lock ends with the process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
@@ -72,7 +72,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def provisional(folder: Path, *, exist_ok: bool = True) -> Iterator[None]:
-    """Makes a folder. At the end, it removes those that it made, unless they have got files."""
+    """Makes a folder and its parents, and removes them at the end if they have no files."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=exist_ok)
     try:

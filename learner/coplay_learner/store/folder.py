@@ -22,7 +22,7 @@ from coplay_learner.store.migrations.stacks import with_flat_stacks
 from coplay_learner.store.provenance import Provenance
 
 FORMAT = 1
-"""This is the format of summary.json and metrics.jsonl."""
+"""The format of summary.json and metrics.jsonl."""
 
 _FREE_ON_RESUME: dict[str, Any] = {
     "format": True,
@@ -34,6 +34,8 @@ _FREE_ON_RESUME: dict[str, Any] = {
 
 
 class RunFolder:
+    """The files of one run. Making one reads and writes nothing."""
+
     def __init__(self, path: Path) -> None:
         self.path = path = run_path(path)
         self.config_path = path / "config.toml"
@@ -95,10 +97,7 @@ class RunFolder:
         files.write_json(self.provenance_path, known_by.to_json())
 
     def provenance(self) -> Provenance | None:
-        """Returns what the run is known by besides its settings, or None if it has not begun.
-
-        It imports no outside code.
-        """
+        """Reads the provenance, or returns None if the run has not begun. It imports no code."""
         if self.provenance_path.is_file():
             return Provenance.from_json(files.read_json(self.provenance_path, provenance.FORMAT))
         summary = self.summary()

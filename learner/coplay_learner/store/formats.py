@@ -11,7 +11,7 @@ CHECKPOINT_FORMAT = 3
 POLICY_FORMAT = 2
 
 Row = dict[str, float]
-"""A row is one line of metrics.jsonl."""
+"""One line of metrics.jsonl."""
 
 
 def mean_of(evaluation: Row, metric: str) -> float:
@@ -44,19 +44,19 @@ class PolicyState(TeamPolicy):
 
 
 class PolicyFile(PolicyState):
-    """A file in a run's policies/ holds this."""
+    """The content of a file in a run's policies/."""
 
     format: int
     tasks: list[dict[str, Any]]
-    """These are the fields of a `TaskRecord`, for each task of the stage that trained it."""
+    """The fields of a `TaskRecord`, for each task of the stage that trained it."""
 
 
 class BatchState(TypedDict):
-    """Holds the copies of one task."""
+    """Holds the state of one task's copies."""
 
     spec: Tensor
     snapshots: list[Tensor]
-    """There is one for each remote batch, if the environment has snapshots."""
+    """One for each remote batch, if the environment has snapshots."""
     episodes: dict[str, Any]
 
 
@@ -65,27 +65,27 @@ class TrainerState(TypedDict):
 
     steps: int
     algorithm: dict[str, Any]
-    """This is the algorithm's `state_dict()`."""
+    """The algorithm's `state_dict()`."""
     learners: list[dict[str, Any]]
-    """In a mixture, this is the `state_dict()` of each task's learner."""
+    """In a mixture, the `state_dict()` of each task's learner."""
     batches: list[BatchState]
     coach: dict[str, Any]
-    """This is the `Coach`'s state. It is empty in a run of an earlier release."""
+    """The `Coach`'s state, which is empty in a run of an earlier release."""
     losses: dict[str, tuple[float, int]]
-    """Each loss has its sum and its count since the last row."""
+    """The sum and the count of each loss since the last row."""
     torch_rng: Tensor
 
 
 class Checkpoint(TypedDict):
-    """A file in a run's checkpoints/ holds this."""
+    """The content of a file in a run's checkpoints/."""
 
     format: int
     seconds: float
     rows: list[Row]
     builds: list[dict[str, Any]]
-    """Each says from which step on the run had which device, precision and server."""
+    """Each device, precision and server build that the run has had, with the step when it began."""
     earlier_steps: int
-    """The finished stages took this many steps."""
+    """The steps of the finished stages."""
     finished_stages: list[PolicyState]
     policy: PolicyState
     """It shares its tensors with the trainer's state, so it takes almost no room."""

@@ -33,16 +33,17 @@ class KeptPolicy:
     steps: int
     stage: int
     on_target: bool
-    """It is true in the last stage, which trains on the run's own task."""
+    """Whether it is from the last stage, which trains on the run's own task."""
     switches: list[str]
-    """These were the switches of the run's provenance when it kept the policy."""
+    """The run's `Provenance.switches` when it kept the policy."""
     algorithm_digest: str | None
     weights_digest: str
     evaluation: Row | None
-    """These are the means of the run's own evaluation of it, if there was one."""
+    """The means of the run's own evaluation of it, if there was one."""
     finished: bool
+    """Whether the run finished with it."""
     best: bool = False
-    """One policy is the best of those with the same switches."""
+    """Whether it is the best of those with the same switches."""
 
     @property
     def file_name(self) -> str:

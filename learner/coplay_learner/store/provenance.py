@@ -1,4 +1,4 @@
-"""What a run is known by besides its settings: its tasks, its code, and its first weights."""
+"""A run's provenance: the tasks, the code and the first weights that made its results."""
 
 import dataclasses
 import functools
@@ -30,17 +30,17 @@ class Provenance:
     """Holds a run's provenance. A digest is None where a run of Coplay 0.2 did not record it."""
 
     algorithm_digest: str | None
-    """It covers the outside algorithms and scripts of all teams, and is empty without any."""
+    """The digest of all teams' outside algorithms and scripts, or empty without any."""
     stages: tuple[tuple[TaskRecord, ...], ...]
-    """These are the tasks of each stage. A run of Coplay 0.2 may not tell those of all."""
+    """The tasks of each stage. A run of Coplay 0.2 may not tell those of all."""
     start_digest: str | None
-    """It is that of the weights that `start_from` gave, or empty without that key."""
+    """The digest of the weights that `start_from` gave, or empty without that key."""
     switches: tuple[str, ...] = ()
-    """Each says how the code had changed when the run resumed."""
+    """A sentence for each resume at which the code had changed."""
     unverified: tuple[str, ...] = ()
-    """These digests were first taken at a resume, so they do not vouch for the steps before it."""
+    """What got its first digest only at a resume, and so is not known for the steps before it."""
     built_in: dict[str, str] = field(default_factory=dict)
-    """These are digests of Coplay's own learning code, by keys such as "ppo in Coplay 0.4.0".
+    """Digests of Coplay's own learning code, by keys such as "ppo in Coplay 0.4.0".
 
     Only those of one release are compared. So an edit is a change, and an upgrade is none.
     """
@@ -129,12 +129,12 @@ class Provenance:
 
 
 def expected(config: RunConfig, client: coplay.Client) -> Provenance:
-    """Returns what a run of this config would be known by, if it started now."""
+    """Returns the provenance that a run of this config would have, if it started now."""
     return of_stages(plan(config, client))
 
 
 def of_stages(stages: Sequence[Stage]) -> Provenance:
-    """Does the same as `expected`, for stages that are already planned."""
+    """Returns the provenance of a new run with these stages. It reads the runs that they name."""
     config = stages[-1].config
     start_digest = ""
     if config.start_from:
@@ -151,7 +151,7 @@ def of_stages(stages: Sequence[Stage]) -> Provenance:
 def of_code(
     stages: Sequence[Stage], start_digest: str | None, weights_digests: Mapping[str, str]
 ) -> Provenance:
-    """Does the same as `of_stages`, given the digests of the runs that the config names."""
+    """Returns the provenance of a new run, given the digests of the runs that its config names."""
     records = tuple(stage.mixture.records(weights_digests) for stage in stages)
     outside = algorithm_digest(stages[-1].config)
     return Provenance(outside, records, start_digest, built_in=_built_in_code(stages))

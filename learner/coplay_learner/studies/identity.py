@@ -14,7 +14,7 @@ def settings_key(config: RunConfig) -> str:
 
 
 def portable_key(config: RunConfig) -> str:
-    """Does the same as `settings_key`, wherever the runs are that the config names.
+    """Returns the `settings_key` without the folders of the runs that the config names.
 
     Their folders differ between machines, and a run's provenance knows them by their weights.
     """

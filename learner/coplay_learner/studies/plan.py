@@ -79,9 +79,9 @@ class Comparison:
     seeds: list[int]
     references: list[Reference] = field(default_factory=list)
     is_tuning: bool = False
-    """Its arms are the trials of another comparison."""
+    """Whether its arms are the trials of another comparison."""
     notes: list[str] = field(default_factory=list)
-    """These are caveats that only the study's file could tell."""
+    """Caveats that only the study's file could tell."""
 
     @property
     def is_task(self) -> bool:

@@ -32,7 +32,7 @@ class RunResult:
     provenance: Provenance | None = None
     """The code that it was trained with, or None if that cannot be read."""
     rows: dict[float, Row] = field(default_factory=dict)
-    """Its evaluations, from `by_steps`. If they cannot be read, the report says so."""
+    """Its evaluations, by its steps on the target task. It is empty if they cannot be read."""
     failure: str | None = None
 
     @classmethod
@@ -145,7 +145,7 @@ class ArmResult:
         return self._table(lambda run, row: run.value(evaluation_in(row), metric))
 
     def training_curves(self, metric: str) -> Array:
-        """Does the same as `curves`, for the training episodes before each evaluation."""
+        """Returns the [seeds, steps] means of the training episodes before each evaluation."""
         return self._table(lambda _, row: row.get(f"train/{metric}", math.nan))
 
     def _table(self, read: Callable[[RunResult, Row], float]) -> Array:

@@ -14,7 +14,7 @@ from coplay.validation import Options, validate
 
 
 class Range(Options):
-    """A range to draw from. It holds whole numbers if both ends are, or else 3 digits of any."""
+    """A range from which tuning draws the values of one config key."""
 
     low: int | float
     """The lowest value. If both ends are whole numbers, so are the values, and otherwise they have
@@ -67,9 +67,10 @@ def read_space(*tables: Any, prefix: str = "") -> Space:
 
 
 def draw(space: Space, trials: int) -> list[dict[str, Any]]:
-    """Returns that many different settings, or all if there are fewer. More keep the first ones.
+    """Returns that many different settings, or all if there are fewer.
 
-    Each key has its own stream, so that arms which search it try the same values.
+    A higher count only adds to them. Each key has its own random stream, so that arms which search
+    it try the same values.
     """
     if not space:
         return []

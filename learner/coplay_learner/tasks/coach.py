@@ -71,7 +71,7 @@ class Coach(Stateful):
                 self._counts[:, number] += outcomes.clip(0, 1).sum(), len(outcomes)
 
     def end_round_if_due(self, steps: int) -> bool:
-        """Plans the next round after `steps` steps in all, if it is time to. Says if it was."""
+        """Plans the next round if one is due after `steps` steps in all. Returns whether it did."""
         if not self._follows or self._round_steps < self._round_length:
             return False
         wins, episodes = sum_over_workers(torch.from_numpy(self._counts)).numpy()

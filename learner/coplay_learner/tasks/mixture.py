@@ -24,9 +24,9 @@ class Mixture:
 
     config: RunConfig
     tasks: tuple[Task, ...]
-    """It trains on these."""
+    """The tasks that it trains on."""
     eval_tasks: tuple[Task, ...]
-    """It only evaluates on these."""
+    """The tasks that it only evaluates on."""
 
     @classmethod
     def resolve(cls, config: RunConfig, client: coplay.Client) -> "Mixture":
@@ -58,12 +58,12 @@ class Mixture:
 
     @functools.cached_property
     def spec(self) -> coplay.Spec:
-        """The networks are built for this spec, which has room for every training task."""
+        """The spec that the networks are built for, which has room for every training task."""
         return fitting.widest_spec([task.spec for task in self.tasks])
 
     @functools.cached_property
     def algorithm_config(self) -> RunConfig:
-        """The algorithm is built with this config, which has the copies of all training tasks."""
+        """The config that the algorithm is built with, which has the copies of all tasks."""
         return self.config.changed({"env.num_envs": sum(task.copies for task in self.tasks)})
 
     @property
@@ -118,7 +118,7 @@ class Mixture:
                 )
 
     def require_used_options(self) -> None:
-        """Refuses an option that the environment passes over. Only a new run asks."""
+        """Refuses an option that has no effect on the environment. Only new runs are checked."""
         for task in self.all_tasks:
             for key, needed in task.spec.details.get("unused_options", {}).items():
                 if key in task.config.env.options:
@@ -128,7 +128,7 @@ class Mixture:
                     )
 
     def require_right_aims(self) -> None:
-        """Refuses a pointer that misaims. Only a new run asks, so that a stored one still opens."""
+        """Refuses a `misaimed` config. Only new runs are checked, so that stored ones open."""
         for task in self.all_tasks:
             learners = [(task.config, task.spec)]
             if task.spec.opposing_teams:

@@ -30,11 +30,11 @@ class Stage:
     win_rate: float | None = None
     """The stage ends before its budget does once the curriculum's metric reaches this level."""
     parent: int | None = None
-    """It starts from the weights of the stage with this index."""
+    """The index of the stage whose weights it starts from."""
     teachers: tuple[int, ...] = ()
-    """It distils, on each training task, the policy of the stage with this index."""
+    """For each training task, the index of the stage whose policy it distils."""
     distillation: float = 0.0
-    """The distillation loss has this weight."""
+    """The weight of the distillation loss."""
 
     @property
     def config(self) -> RunConfig:
@@ -59,7 +59,7 @@ def plan(config: RunConfig, client: coplay.Client) -> list[Stage]:
 
 
 def stages_of(config: RunConfig, client: coplay.Client) -> list[Stage]:
-    """Does the same for a run that has begun, which goes on even if a new one would be refused."""
+    """Returns a run's stages without the checks of `plan`, so that a stored run can go on."""
     checking.require_trainable(config)
     mixture = Mixture.resolve(config, client)
     target = Stage(config.title, mixture)
@@ -68,7 +68,7 @@ def stages_of(config: RunConfig, client: coplay.Client) -> list[Stage]:
     settings = config.curriculum
     if not settings.stages or settings.method == "direct":
         return [target]
-    listed = smaller_tasks(mixture) if settings.stages == "auto" else settings.stages
+    listed = _smaller_tasks(mixture) if settings.stages == "auto" else settings.stages
     stages: list[Stage] = []
     for number, keys in enumerate(listed):
         with naming(f"stage {number + 1}"):
@@ -92,7 +92,7 @@ def stages_of(config: RunConfig, client: coplay.Client) -> list[Stage]:
     return stages
 
 
-def smaller_tasks(mixture: Mixture) -> list[dict[str, Any]]:
+def _smaller_tasks(mixture: Mixture) -> list[dict[str, Any]]:
     """Halves the target's counts, rounding up, for as long as three agents are left."""
     target = mixture.spec
     counts = {} if mixture.config.tasks else _unit_counts(target)

@@ -94,7 +94,7 @@ class Task:
     """The environment, with the teams that the config gives it."""
     share: float
     copies: int
-    """Training plays it in this many copies, of all workers together."""
+    """The copies in which training plays it, on all workers together."""
 
     def record(self, weights_digests: Mapping[str, str]) -> TaskRecord:
         """Returns its record, given the digests of the frozen runs by their config keys."""

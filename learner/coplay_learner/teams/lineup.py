@@ -13,7 +13,7 @@ from coplay.tensors import Array
 from coplay.validation import Options
 from coplay_learner.algorithms.base import Algorithm, Policy, scores_of
 from coplay_learner.teams.outcomes import Referee
-from coplay_learner.teams.players import Learner, Restore, TeamPolicy, memory_of, remind
+from coplay_learner.teams.players import Learner, Restore, TeamPolicy, memory_of, restore_memory
 from coplay_learner.teams.pool import Pool
 from coplay_learner.teams.roles import FixedPlayer, Roles
 from coplay_learner.teams.scripts import can_play, scripted_policy
@@ -38,7 +38,7 @@ class TeamPlay:
         return join_actions(self._spec, actions)
 
     def scores(self) -> dict[str, Array]:
-        """Returns what the teams made of each choice in the last call, or NaN where unknown."""
+        """Returns the teams' scores for each action in the last call, or NaN where unknown."""
         joined: dict[str, Array] = {}
         for view, policy in self._policies.items():
             for name, own in scores_of(policy).items():
@@ -69,7 +69,7 @@ class Lineup(Algorithm[Options]):
         self.roles = roles
         self.learners = learners
         self.frozen: dict[str, dict[str, TeamPolicy]] = {}
-        """It holds each frozen run by its config key, with its policy for each team it can play."""
+        """Each frozen run by its config key, with its policy for each team that it can play."""
         self._restore = restore
         self._seed = seed
         self._algorithms = {team: learner.algorithm for team, learner in learners.items()}
@@ -176,7 +176,7 @@ class Lineup(Algorithm[Options]):
         self.frozen = state["frozen"]
         self._fixed_policies = {}
         for team, memory in state["memories"].items():
-            remind(self._training_policy(team), memory)
+            restore_memory(self._training_policy(team), memory)
         self.load_attributes(self.listed_in("training_only"), state)
 
     def _training_policy(self, team: str) -> Policy:

@@ -55,5 +55,5 @@ class Referee(Stateful):
         return margins
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """A checkpoint of Coplay 0.3 went by the spec alone."""
+        """Loads the state. One from Coplay 0.3 has no `by_wins`, which the spec then decides."""
         super().load_state_dict({"by_wins": self.by_wins, **state})

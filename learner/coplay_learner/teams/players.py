@@ -18,11 +18,11 @@ class TeamPolicy(TypedDict):
     """Holds all that is needed to play one team's policy, besides that team's spec."""
 
     options: dict[str, Any]
-    """This is the `algorithm` table that it was trained with."""
+    """The config's `algorithm` table that it was trained with."""
     num_envs: int
-    """Its algorithm was built for this many copies."""
+    """The copies that its algorithm was built for."""
     algorithm: dict[str, Any]
-    """This is its algorithm's `policy_state()`."""
+    """Its algorithm's `policy_state()`."""
 
 
 Restore = Callable[[TeamPolicy, Spec], Algorithm[Any]]
@@ -73,7 +73,7 @@ def memory_of(policy: Policy | None) -> dict[str, Any] | None:
     return save() if save else None
 
 
-def remind(policy: Any, memory: Mapping[str, Any] | None) -> None:
+def restore_memory(policy: Any, memory: Mapping[str, Any] | None) -> None:
     """Gives a policy back what `memory_of` returned."""
     if memory is not None:
         policy.load_state_dict(memory)

@@ -18,7 +18,14 @@ from coplay_learner.state import Stateful
 from coplay_learner.teams.options import PoolConfig
 from coplay_learner.teams.outcomes import Referee
 from coplay_learner.teams.places import Place
-from coplay_learner.teams.players import Learner, Moves, Restore, TeamPolicy, memory_of, remind
+from coplay_learner.teams.players import (
+    Learner,
+    Moves,
+    Restore,
+    TeamPolicy,
+    memory_of,
+    restore_memory,
+)
 
 _FORGETTING = 0.5
 """Results lose this share of their weight at each renewal, since the learner has moved on."""
@@ -49,7 +56,7 @@ def chances(scored: Array, hardness: float) -> Array:
 
 
 class _Member(NamedTuple):
-    """A policy of the pool that is ready to play. It is known by the step at which it joined."""
+    """A policy of the pool that is ready to play, with the step at which it joined the pool."""
 
     joined: int
     policy: Policy
@@ -65,9 +72,9 @@ class _Slot:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.members: list[_Member] = []
-        """It holds the member that plays and, during a change, the one that is taking over."""
+        """The member that plays and, during a change, the one that is taking over."""
         self.playing = np.zeros(place.size, np.int64)
-        """Each copy has the step at which its member joined."""
+        """For each copy, the `joined` of the member that plays it."""
 
     def act(self, step: Step) -> Array:
         seen = self.place.see(step)
@@ -159,7 +166,7 @@ class Pool(Stateful):
             slot.members = []
             for joined, memory in stored["members"]:
                 slot.members.append(self._member(joined, slot))
-                remind(slot.members[-1].policy, memory)
+                restore_memory(slot.members[-1].policy, memory)
         super().load_state_dict(state)
 
     def _renew(self, steps: int) -> None:

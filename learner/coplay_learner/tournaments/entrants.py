@@ -40,7 +40,7 @@ class Entrant(NamedTuple):
     players: dict[str, PolicyMaker]
     """Its policy for each team that it can play."""
     origin: dict[str, Any]
-    """It says where the entrant came from, for the report."""
+    """Where the entrant came from, for the report."""
     caveats: list[str]
 
 

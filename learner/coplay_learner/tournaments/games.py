@@ -30,9 +30,9 @@ class Pairing(NamedTuple):
     first_return: float
     second_return: float
     cut: int = 0
-    """This many of the games reached the evaluation's limit, and count as they stood there."""
+    """The games that reached the evaluation's limit, which count as they stood there."""
     by_wins: bool = False
-    """The environment said who won. Otherwise the higher return did."""
+    """Whether the environment said who won. Otherwise the higher return did."""
 
     @property
     def games(self) -> int:

@@ -30,14 +30,16 @@ class Ratings(NamedTuple):
 
     table: list[Rating]
     worst_fit: tuple[Pairing, float] | None
-    """This pairing's score is the farthest from the score that the ratings predict for it."""
+    """The pairing whose score is farthest from what the ratings predict, with that prediction."""
     side: Estimate | None = None
-    """These are the points that playing the first team is worth, unless the ratings hold them."""
+    """The points that playing the first team is worth, unless the ratings include them."""
 
 
 def rate(pairings: Sequence[Pairing], teams: Sequence[str], *, by_team: bool) -> Ratings:
-    """Returns ratings with a mean of 0. With `by_team`, an entrant has one for each team it plays.
-    Otherwise the model has a term for the side, as it has for the home advantage in sports.
+    """Returns ratings with a mean of 0.
+
+    With `by_team`, an entrant has one for each team that it plays. Otherwise the model has a term
+    for the side, as it has for the home advantage in sports.
 
     The intervals come from a Bayesian bootstrap of each pairing's games. So they cover the luck of
     the games, and not that of the training.

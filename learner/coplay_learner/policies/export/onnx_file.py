@@ -23,7 +23,7 @@ from coplay_learner.teams.lineup import Lineup
 _COPIES, _STEPS = 16, 4
 _TOLERANCE = 1e-3
 _LEAST_AGREEMENT = 0.98
-"""Rounding may tip a choice between two that score nearly alike."""
+"""The share of actions that must agree. Rounding may tip a choice between two near scores."""
 
 
 def export(algorithm: Algorithm[Any], tasks: Sequence[TaskRecord]) -> onnx.ModelProto:
@@ -54,7 +54,7 @@ def export(algorithm: Algorithm[Any], tasks: Sequence[TaskRecord]) -> onnx.Model
 
 
 def _remove_source_lines(model: onnx.ModelProto) -> None:
-    """Torch notes each node's source with this machine's paths, which a shared file should lack."""
+    """Removes torch's notes on each node's source, as they hold this machine's paths."""
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
         part.ClearField("metadata_props")

@@ -28,7 +28,7 @@ from coplay_learner.store.provenance import Provenance
 from coplay_learner.tasks.task import TaskRecord
 
 ORIGIN_FORMAT = 1
-"""This is the format of an imported run's origin.json."""
+"""The format of an imported run's origin.json."""
 
 
 def pymarl_policy(

@@ -78,7 +78,7 @@ def read(folders: Sequence[Path], given: dict[str, Any], *, mix: bool) -> StudyR
     """
     if len(folders) == 1 and findings.are_in(folders[0]):
         name, description, stored = findings.read(folders[0])
-        analyses = [_restyled(each, given) for each in stored]
+        analyses = [_with_settings(each, given) for each in stored]
     else:
         name = ", ".join(dict.fromkeys(folder.resolve().name for folder in folders))
         description, analyses = "", _by_environment(folders, given, mix=mix)
@@ -104,7 +104,7 @@ def _by_environment(folders: Sequence[Path], given: dict[str, Any], *, mix: bool
     return analyses + unstarted
 
 
-def _restyled(analysis: Analysis, given: dict[str, Any]) -> Analysis:
+def _with_settings(analysis: Analysis, given: dict[str, Any]) -> Analysis:
     """Returns a comparison with other values of the study keys that say how it is shown."""
     stored = analysis.comparison.settings.model_dump()
     settings = _settings(analysis.comparison.name, analysis.results, stored, given)

@@ -24,7 +24,7 @@ class Execution:
     """Runs one study in its folder.
 
     Args:
-        provenances: This is what `Study.check` returned.
+        provenances: What `Study.check` returned.
         access: The reference players are measured on these servers.
         findings: Each finished run is recorded in this folder, and none that it holds is run again.
     """

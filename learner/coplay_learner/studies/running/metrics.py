@@ -73,7 +73,9 @@ class StudyMetrics(Collector):
         for outcome in ("finished", "failed"):
             self._ended.labels(outcome)
         self._remaining = Gauge(
-            "coplay_study_remaining_runs", "Runs of this phase that have not.", registry=registry
+            "coplay_study_remaining_runs",
+            "Runs of this phase that have not ended.",
+            registry=registry,
         )
 
     def following(
@@ -83,7 +85,7 @@ class StudyMetrics(Collector):
         should_stop: Callable[[], bool],
         on_progress: OnProgress,
     ) -> Endings:
-        """Does what the runner does, and takes note of it."""
+        """Trains the jobs with `runner`, and keeps the metrics up to date meanwhile."""
 
         def note(running: list[tuple[Job, int]]) -> None:
             known = self._learners

@@ -24,7 +24,7 @@ from coplay_learner.studies.running import worker
 from coplay_learner.training import loop
 
 _LEG_SECONDS = 60.0
-"""A run comes home this often, which is the most that a dead worker can cost."""
+"""A worker sends back a run's folder this often, which is the most that its death can cost."""
 _TICK_SECONDS = 0.2
 _ATTEMPTS = 4
 

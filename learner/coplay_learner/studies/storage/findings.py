@@ -41,7 +41,7 @@ class _Record:
     runs: dict[int, RunResult] = field(default_factory=dict)
     curves: dict[int, Curve] = field(default_factory=dict)
     key: str = ""
-    """This is the config's `settings_key`, once a study has taken the record up."""
+    """The config's `settings_key`. It is empty in a record that is read only for a report."""
 
     @classmethod
     def read(cls, path: Path) -> "_Record":

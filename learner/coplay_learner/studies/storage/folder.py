@@ -23,7 +23,7 @@ MANIFEST = "study.json"
 
 
 class StudyFolder:
-    """A run is known by its settings and its code, never by its arm's name.
+    """Finds the folder of each run by its settings and its code, never by its arm's name.
 
     So a renamed arm keeps its runs, a changed one never inherits stale results, and arms that are
     equal share theirs. `provenances` holds today's code for the `settings_key` of each arm.
@@ -34,7 +34,7 @@ class StudyFolder:
         self._provenances = dict(provenances)
         self._jobs: dict[tuple[str, int], Job] = {}
         self._stored: dict[tuple[str, int], dict[Path, str]] = {}
-        """It holds each run's `settings_key`, by its `portable_key` and seed, and its folder."""
+        """The stored runs' folders, each with its `settings_key`, by portable key and seed."""
         self._taken: set[Path] = set()
 
     @contextlib.contextmanager
@@ -66,7 +66,7 @@ class StudyFolder:
         return list(jobs.values())
 
     def admit(self, arm: Arm, like: Arm) -> None:
-        """Makes room for an arm that was not planned, and that has the code of one that was."""
+        """Adds an arm that was not planned, and that has the code of one that was."""
         self._provenances[settings_key(arm.config)] = self._provenances[settings_key(like.config)]
 
     def job(self, arm: Arm, seed: int) -> Job:

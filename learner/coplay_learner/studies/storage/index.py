@@ -21,7 +21,7 @@ FORMAT = 1
 _STORED_KEYS = REPORT_KEYS | {"description", "sweep", "select"}
 
 Entry = dict[str, Any]
-"""An entry is one comparison, as the list has it."""
+"""One comparison, as the list has it."""
 
 
 @contextlib.contextmanager
