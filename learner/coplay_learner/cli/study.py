@@ -110,7 +110,7 @@ def study(
 def report(
     folders: Annotated[
         list[Path],
-        typer.Argument(metavar="DIR...", help="Runs, folders of runs, studies or findings."),
+        typer.Argument(metavar="DIR", help="Runs, folders of runs, studies or findings."),
     ],
     out: Annotated[
         Path,

@@ -19,7 +19,7 @@ def tournament(
     runs: Annotated[
         list[str],
         typer.Argument(
-            metavar="RUN...",
+            metavar="RUN",
             help="Run folders. Each enters its latest policy, and some earlier ones. RUN@best, "
             "RUN@latest and RUN@STEPS enter only that policy.",
         ),
