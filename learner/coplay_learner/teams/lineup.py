@@ -129,13 +129,18 @@ class Lineup(Algorithm[Options]):
                 pool.record(step, margins, steps)
         return losses
 
-    def policy(self, rng: np.random.Generator | None) -> Policy:
-        """Returns a policy for all teams. No pool takes part, and `rng` is only the learners'."""
+    def policy(
+        self, rng: np.random.Generator | None, opponents_rng: np.random.Generator | None = None
+    ) -> Policy:
+        """Returns a policy for all teams. No pool takes part, and `rng` is only the learners'.
+
+        Fixed players draw from `opponents_rng` or, by default, from the evaluations' own stream.
+        """
         policies = {
             team: self._algorithms[learner].policy(rng)
             for team, learner in self.roles.learner_of.items()
         }
-        own_rng = self._opponents_rng()
+        own_rng = opponents_rng or self._opponents_rng()
         for team, player in self.roles.fixed.items():
             policies[team] = self._fixed_policy(player, team, own_rng)
         return TeamPlay(self.spec, policies)
