@@ -1,6 +1,5 @@
 """The flags with which `coplay train` hosts or joins a game. See docs/seats.md."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,18 +9,30 @@ from coplay.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from coplay_learner.config.schema import RunConfig
-    from coplay_learner.training.seats.seat import RunSeat
 
 GuestsOption = Annotated[
     list[str] | None,
-    typer.Option("--guest", metavar="TEAM", help="Leave this team to a guest. May be repeated."),
+    typer.Option(
+        "--guest",
+        metavar="TEAM",
+        help="Host a game, and leave this team to another process, which takes it with "
+        "--join. May be repeated.",
+    ),
 ]
 JoinOption = Annotated[
-    str | None, typer.Option(metavar="TEAM", help="Play this team, as a guest in another's game.")
+    str | None,
+    typer.Option(
+        metavar="TEAM",
+        help="Train only this team, as a guest in the game that another process hosts.",
+    ),
 ]
 TicketsOption = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Where a host writes the tickets, and a guest reads its own."),
+    typer.Option(
+        metavar="DIR",
+        help="The folder in which a host writes a ticket for each guest, and a guest finds "
+        "its own. --guest and --join need it, and --server too.",
+    ),
 ]
 
 
@@ -36,11 +47,3 @@ def check_flags(config: "RunConfig", tickets: Path | None, servers: list[str] | 
         raise InvalidArgumentError("a run with seats has one process: leave out --workers")
     if tickets and not config.seats.is_used:
         raise InvalidArgumentError("--tickets needs --guest TEAM to host a game, or --join TEAM")
-
-
-def open_seat(tickets: Path | None, run: Path, should_stop: Callable[[], bool]) -> "RunSeat | None":
-    """Returns the run's seat, if it has one."""
-    from coplay_learner.training.seats.seat import RunSeat
-    from coplay_learner.training.seats.tickets import TicketFolder
-
-    return RunSeat(TicketFolder(tickets, run), should_stop) if tickets else None

@@ -17,7 +17,7 @@ from coplay.metrics import new_registry
 from coplay_learner.store.folder import RunFolder
 from coplay_learner.store.formats import Row
 from coplay_learner.studies.plan import Job
-from coplay_learner.studies.running.execution import Progress, Runner
+from coplay_learner.studies.running.worker import Endings, OnProgress, Runner
 from coplay_learner.training.prometheus import Metrics
 from coplay_learner.training.workers.barrier import Counts
 
@@ -73,7 +73,9 @@ class StudyMetrics(Collector):
         for outcome in ("finished", "failed"):
             self._ended.labels(outcome)
         self._remaining = Gauge(
-            "coplay_study_remaining_runs", "Runs of this phase that have not.", registry=registry
+            "coplay_study_remaining_runs",
+            "Runs of this phase that have not ended.",
+            registry=registry,
         )
 
     def following(
@@ -81,9 +83,9 @@ class StudyMetrics(Collector):
         runner: Runner,
         jobs: Sequence[Job],
         should_stop: Callable[[], bool],
-        on_progress: Progress,
-    ) -> Iterator[tuple[Job, str | None]]:
-        """Does what the runner does, and takes note of it."""
+        on_progress: OnProgress,
+    ) -> Endings:
+        """Trains the jobs with `runner`, and keeps the metrics up to date meanwhile."""
 
         def note(running: list[tuple[Job, int]]) -> None:
             known = self._learners

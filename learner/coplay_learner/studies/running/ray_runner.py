@@ -24,7 +24,7 @@ from coplay_learner.studies.running import worker
 from coplay_learner.training import loop
 
 _LEG_SECONDS = 60.0
-"""A run comes home this often, which is the most that a dead worker can cost."""
+"""A worker sends back a run's folder this often, which is the most that its death can cost."""
 _TICK_SECONDS = 0.2
 _ATTEMPTS = 4
 
@@ -88,9 +88,9 @@ def run_jobs(
     processes: int | None,
     jobs: Sequence[Job],
     should_stop: Callable[[], bool],
-    on_progress: Callable[[list[tuple[Job, int]]], None],
-) -> Iterator[tuple[Job, str | None]]:
-    """Yields each job as it ends, with why it failed, or None if it finished."""
+    on_progress: worker.OnProgress,
+) -> worker.Endings:
+    """Trains the jobs, `processes` at a time or else one for each of the cluster's cores."""
     task: Any = ray.remote(max_retries=0)(_train)
     waiting, deaths = deque(enumerate(jobs)), Counter[int]()
     running: dict[Any, tuple[int, Job]] = {}

@@ -23,7 +23,7 @@ MANIFEST = "study.json"
 
 
 class StudyFolder:
-    """A run is known by its settings and its code, never by its arm's name.
+    """Finds the folder of each run by its settings and its code, never by its arm's name.
 
     So a renamed arm keeps its runs, a changed one never inherits stale results, and arms that are
     equal share theirs. `provenances` holds today's code for the `settings_key` of each arm.
@@ -31,12 +31,10 @@ class StudyFolder:
 
     def __init__(self, path: Path, provenances: Mapping[str, Provenance]) -> None:
         self.path = path
-        self.unreadable: list[str] = []
-        """Each stored run whose config no longer loads, with the reason."""
         self._provenances = dict(provenances)
         self._jobs: dict[tuple[str, int], Job] = {}
         self._stored: dict[tuple[str, int], dict[Path, str]] = {}
-        """It holds each run's `settings_key`, by its `portable_key` and seed, and its folder."""
+        """The stored runs' folders, each with its `settings_key`, by portable key and seed."""
         self._taken: set[Path] = set()
 
     @contextlib.contextmanager
@@ -68,7 +66,7 @@ class StudyFolder:
         return list(jobs.values())
 
     def admit(self, arm: Arm, like: Arm) -> None:
-        """Makes room for an arm that was not planned, and that has the code of one that was."""
+        """Adds an arm that was not planned, and that has the code of one that was."""
         self._provenances[settings_key(arm.config)] = self._provenances[settings_key(like.config)]
 
     def job(self, arm: Arm, seed: int) -> Job:
@@ -108,7 +106,7 @@ class StudyFolder:
             config = RunFolder(path).config(named)
         except CoplayError as error:
             # The user's algorithm may have lost an option since, which must not block the study.
-            self.unreadable.append(f"{path}: {error}")
+            print(f"A stored run is not used, and stays as it is: {path}: {error}")
         else:
             alike = self._stored.setdefault((portable_key(config), config.seed), {})
             alike[path] = settings_key(config)
