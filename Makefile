@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 BORROW = $(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
 	> $$(echo $(@D)/lib/*/site-packages)/borrowed.pth
 
-.PHONY: demo test test-slow test-programs test-long test-ecosystem test-floors lint format proto findings bench
+.PHONY: demo test test-slow test-programs test-long test-ecosystem test-floors lint format proto docs findings bench
 
 # Start a server, train predators against it, and draw the result.
 demo: .venv/learner
@@ -51,8 +51,12 @@ format: .venv/dev
 proto: .venv/dev
 	$(BIN)/python scripts/generate_stubs.py
 
-# Redraw every figure and number of docs/findings/ and the README.
-findings: .venv/learner
+# Fill in the tables of options and the measured numbers of the README and the docs.
+docs: .venv/learner
+	$(BIN)/python scripts/fill_docs.py
+
+# Also redraw the docs' figures, and write each study's whole report to runs/findings/.
+findings: docs
 	$(BIN)/python scripts/redraw_findings.py
 
 # Coplay beside its peers. It needs Linux, two cores, and nothing else running.

@@ -1,4 +1,4 @@
-"""Measures the results of docs/teams.md, and writes each as a table with a row for each player.
+"""Measures docs/findings/self-play.md, and writes each result as a table of the players.
 
     python benchmarks/self_play.py battle|pursuit|hosted [--seeds 0 1 2 3 4] [--out DIR]
 

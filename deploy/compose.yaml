@@ -1,4 +1,4 @@
-# docs/deployment.md explains it. Only Grafana is published, and only on loopback.
+# docs/guides/deployment.md explains it. Only Grafana is published, and only on loopback.
 name: coplay
 
 x-confined: &confined

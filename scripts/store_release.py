@@ -65,17 +65,18 @@ def client_files(checkout: Path) -> dict[str, str]:
 
 
 def program_files(checkout: Path) -> dict[str, str]:
-    """Returns the examples, and each block of code in the docs under a name like client-2.py."""
+    """Returns the examples, and each block of code in the docs named like guides-client-2.py."""
     files = {
         str(path.relative_to(checkout)): path.read_text()
         for path in (checkout / "examples").rglob("*")
         if path.suffix in (".py", ".toml")
     }
-    for page in [checkout / "README.md", *checkout.glob("docs/*.md")]:
+    for page in [checkout / "README.md", *checkout.glob("docs/**/*.md")]:
+        name = "-".join(page.relative_to(checkout).with_suffix("").parts).removeprefix("docs-")
         blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
         for number, (language, code) in enumerate(blocks, start=1):
             if language in SUFFIXES:
-                files[f"docs/{page.stem}-{number}.{SUFFIXES[language]}"] = code
+                files[f"docs/{name}-{number}.{SUFFIXES[language]}"] = code
     return files
 
 

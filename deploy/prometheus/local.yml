@@ -1,4 +1,4 @@
-# For a server on this machine, as in docs/sharing.md. prometheus.yml is for Compose.
+# For a server on this machine, as in docs/guides/sharing.md. prometheus.yml is for Compose.
 global:
   scrape_interval: 2s
   evaluation_interval: 15s

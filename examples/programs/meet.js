@@ -1,4 +1,4 @@
-// Two friends win if both stand on the green square within 12 steps. See docs/programs.md.
+// Two friends win if both stand on the green square within 12 steps. See docs/reference/programs.md.
 const SIZE = 7;
 const MOVES = [[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]];
 const games = []; // One process plays many copies.

@@ -1,5 +1,5 @@
 // Nim: two players take one to three stones in turn, and whoever takes the last one wins.
-// It needs nlohmann/json, which Debian calls nlohmann-json3-dev. See docs/programs.md.
+// It needs nlohmann/json, which Debian calls nlohmann-json3-dev. See docs/reference/programs.md.
 //
 //   g++ -std=c++17 -o nim examples/programs/nim.cc
 

@@ -1,4 +1,4 @@
-"""Lets the processes that train one run, its workers, work together. See docs/workers.md.
+"""Lets the processes that train one run, its workers, work together. See docs/guides/workers.md.
 
 The functions that end in `_over_workers` are collectives: every worker must call the same ones in
 the same order, with tensors of the same shape. In a single process, they return their argument.

@@ -95,7 +95,7 @@ def test_a_game_plays_as_in_process_renders_and_trains(name, tmp_path):
 
 
 def test_the_docs_list_every_game():
-    page = (ROOT / "docs/your-environment.md").read_text()
+    page = (ROOT / "docs/guides/your-environment.md").read_text()
     assert [name for name in GAMES if f"`{name.rpartition('.')[2]}`" not in page] == []
 
 

@@ -28,7 +28,9 @@ def test_a_commands_flags_and_the_preset_or_study_that_it_names_exist(command):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/battles.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/guides/training.md", "docs/reference/battles.md"]
+)
 def test_a_pages_first_run_trains_and_is_evaluated(page, tmp_path):
     """It runs the page's commands up to its first evaluation, with less training."""
     for command in commands_of(ROOT / page):
@@ -43,7 +45,7 @@ def test_a_pages_first_run_trains_and_is_evaluated(page, tmp_path):
 @pytest.mark.programs
 def test_the_tutorial_runs_from_start_to_end(tmp_path):
     """It trains for fewer steps, on two seeds."""
-    page = ROOT / "docs/tutorial.md"
+    page = ROOT / "docs/guides/tutorial.md"
     (study,) = blocks(PAGES[page], "toml")
     (tmp_path / "discount.toml").write_text(study.replace("750_000", "4096"))
     shorter = {"train": ["--steps=4096"], "study": ["--seeds=2"], "eval": ["--episodes=8"]}

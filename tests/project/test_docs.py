@@ -68,7 +68,7 @@ def test_links_lead_to_files_and_headings():
 
 
 def test_the_reference_has_the_real_names_and_arguments():
-    text = PAGES[ROOT / "docs/api.md"]
+    text = PAGES[ROOT / "docs/reference/python.md"]
     for name, listed in re.findall(r"`(coplay\w*\.[\w.]+)(?:\((.*?)\))?`", text):
         if name != "coplay.sb3_env":  # Only `make test-ecosystem` has Stable-Baselines3.
             found = pkgutil.resolve_name(name)

@@ -1,8 +1,10 @@
 """The numbers that the README and the docs publish are those of the committed findings."""
 
+import finding_queries
 import pytest
-import redraw_findings
-from redraw_findings import FINDINGS, PAGES, shown_pictures, with_current_numbers
+from fill_docs import PAGES, filled
+from finding_queries import FINDINGS
+from redraw_findings import shown_pictures
 
 from support import ROOT
 
@@ -10,21 +12,21 @@ from support import ROOT
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_marked_numbers_are_those_of_the_findings(page):
     text = page.read_text(encoding="utf-8")
-    assert with_current_numbers(text) == text, "run `make findings`"
+    assert filled(text) == text, "run `make docs`"
 
 
 def test_a_stale_number_is_replaced_but_an_example_is_not(tmp_path, monkeypatch):
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/a.csv").write_text("arm,won\na b,0.5\na b,0.25\nc,1\n")
-    monkeypatch.setattr(redraw_findings, "ROOT", tmp_path)
+    monkeypatch.setattr(finding_queries, "ROOT", tmp_path)
     mark = '<!--column a.csv won "arm=a b"-->{}<!---->'
     example = f"```\n{mark.format(9)}\n```\n<!--plain-->"
-    assert with_current_numbers(example + mark.format(9)) == example + mark.format("0.375")
+    assert filled(example + mark.format(9)) == example + mark.format("0.375")
 
 
 def test_a_query_that_finds_nothing_fails():
     with pytest.raises(LookupError, match="'grupped'"):
-        with_current_numbers("<!--mean public-goods ablations grupped--><!---->")
+        filled("<!--mean public-goods ablations grupped--><!---->")
 
 
 def test_findings_hold_only_text_and_the_pictures_that_pages_show():

@@ -34,7 +34,9 @@ def test_buf_accepts_the_contract():
 
 
 def test_the_docs_grpcurl_commands_play_an_episode(server):
-    (script,) = re.findall("```sh\n(.*?)```", (ROOT / "docs/languages.md").read_text(), re.DOTALL)
+    (script,) = re.findall(
+        "```sh\n(.*?)```", (ROOT / "docs/guides/languages.md").read_text(), re.DOTALL
+    )
     script = script.replace("127.0.0.1:50051", server.address)
     output = subprocess.check_output(["bash", "-eo", "pipefail", "-c", script], text=True)
     assert output.split() == ["[-0.5,0.5,0.5,0.5]", "[1]", "{}"]

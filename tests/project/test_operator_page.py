@@ -1,4 +1,4 @@
-"""The commands of docs/sharing.md work in its order, and other clients work with its tokens."""
+"""The commands of docs/guides/sharing.md work in order, and other clients can use its tokens."""
 
 import contextlib
 import json
@@ -70,7 +70,9 @@ def test_the_page_leads_to_a_server_with_two_users_and_a_dashboard(tmp_path, req
     config = shutil.copytree(ROOT / "deploy", tmp_path / "deploy") / "prometheus/local.yml"
     config.write_text(local(config.read_text()))
     background = []
-    serve, add, train, status, monitor, evict, tokens = blocks(PAGES[ROOT / "docs/sharing.md"], "")
+    serve, add, train, status, monitor, evict, tokens = blocks(
+        PAGES[ROOT / "docs/guides/sharing.md"], ""
+    )
 
     run(serve)
     wait_until(lambda: "Serving on" in output(0))

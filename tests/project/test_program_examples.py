@@ -17,7 +17,7 @@ MEET = f"--program=meet=node '{EXAMPLES / 'meet.js'}'"
 
 def test_the_javascript_game_is_short_and_answers_as_the_docs_show():
     assert len((EXAMPLES / "meet.js").read_text().splitlines()) < 60
-    (talk,) = blocks(PAGES[ROOT / "docs/programs.md"], "json")
+    (talk,) = blocks(PAGES[ROOT / "docs/reference/programs.md"], "json")
     messages, replies = talk.splitlines()[::2], talk.splitlines()[1::2]
     node = ["node", EXAMPLES / "meet.js"]
     printed = subprocess.check_output(node, input="\n".join(messages), text=True)

@@ -1,4 +1,7 @@
-"""How a host seats its guests. docs/seats.md explains seats, and seats.proto specifies them."""
+"""How a host seats its guests.
+
+docs/guides/seats.md explains seats, and seats.proto specifies them.
+"""
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence

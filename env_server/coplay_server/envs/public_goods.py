@@ -1,4 +1,4 @@
-"""In the public-goods game, players pay into a shared pot. See docs/environments.md."""
+"""In the public-goods game, players pay into a shared pot. See docs/reference/environments.md."""
 
 import math
 from typing import Annotated, Literal, Self

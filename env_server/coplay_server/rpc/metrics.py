@@ -28,7 +28,7 @@ class _UserSeries(NamedTuple):
 
 
 class Metrics:
-    """Holds the counters, gauges and histograms that docs/server.md lists."""
+    """Holds the counters, gauges and histograms that docs/reference/server.md lists."""
 
     def __init__(self, sessions: Sessions, environments: Iterable[str]) -> None:
         self.registry = new_registry()

@@ -39,7 +39,7 @@ from coplay_learner.transforms.polar import Polar
 class ComposedAlgorithm(Algorithm[NetworkOptionsT], Generic[NetworkOptionsT]):
     """The collector plays the policy and fills a buffer, and the update learns from that buffer.
 
-    A subclass only says which parts to use. docs/your-algorithm.md shows how to change each.
+    A subclass only says which parts to use. docs/guides/your-algorithm.md shows how to change each.
     """
 
     update_type: ClassVar[type[Update[Any]]]

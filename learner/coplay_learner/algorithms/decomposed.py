@@ -1,4 +1,7 @@
-"""A decomposed actor-critic that gives each agent a TD target too. See docs/curriculum.md."""
+"""A decomposed actor-critic that gives each agent a TD target too.
+
+See docs/guides/curriculum.md.
+"""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,7 @@
-"""The meta-curriculum paper's learner, with TD on the total value. See docs/curriculum.md."""
+"""The meta-curriculum paper's learner, with TD on the total value.
+
+See docs/guides/curriculum.md.
+"""
 
 import numpy as np
 import torch

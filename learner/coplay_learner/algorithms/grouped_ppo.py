@@ -1,4 +1,7 @@
-"""PPO with an actor-critic and a buffer for each group of agents. See docs/grouped-ppo.md."""
+"""PPO with an actor-critic and a buffer for each group of agents.
+
+See docs/reference/grouped-ppo.md.
+"""
 
 import numpy as np
 import torch

@@ -1,4 +1,4 @@
-"""IGE: cooperation from individual gap emotion (Wang, Wang and Fang). See docs/ige.md."""
+"""IGE: cooperation from individual gap emotion (Wang, Wang and Fang). See docs/reference/ige.md."""
 
 from typing import Literal, NamedTuple
 

@@ -1,4 +1,4 @@
-"""VDN (Sunehag et al., 2018) and QMIX (Rashid et al., 2018). See docs/baselines.md."""
+"""VDN (Sunehag et al., 2018) and QMIX (Rashid et al., 2018). See docs/reference/algorithms.md."""
 
 from typing import Any, ClassVar, Generic, TypeVar
 

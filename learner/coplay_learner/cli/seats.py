@@ -1,4 +1,4 @@
-"""The flags with which `coplay train` hosts or joins a game. See docs/seats.md."""
+"""The flags with which `coplay train` hosts or joins a game. See docs/guides/seats.md."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

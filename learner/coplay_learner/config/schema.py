@@ -96,7 +96,7 @@ class EnvConfig(Options):
 
 
 class TaskConfig(Options):
-    """An entry of `tasks` or of `eval.tasks`. See docs/mixtures.md."""
+    """An entry of `tasks` or of `eval.tasks`. See docs/guides/mixtures.md."""
 
     name: str = ""
     """The task's name in results. By default it is the environment's id, followed by its options if
@@ -162,7 +162,7 @@ class CheckpointConfig(Options):
 
 
 class CurriculumConfig(Options):
-    """Lists the stages to train on before the run's own task. See docs/curriculum.md."""
+    """Lists the stages to train on before the run's own task. See docs/guides/curriculum.md."""
 
     stages: list[dict[str, Any]] | Literal["auto"] = Field([])
     """The source stages, each with its `steps`, `env`, `tasks`, `eval` and `algorithm` keys, and

@@ -1,4 +1,4 @@
-"""The settings of a run that shares its game with other processes. See docs/seats.md."""
+"""The settings of a run that shares its game with other processes. See docs/guides/seats.md."""
 
 from collections.abc import Mapping, Sequence
 

@@ -50,7 +50,7 @@ class Linear(Stackable, nn.Linear):
 def tanh_(values: Tensor) -> Tensor:
     """Computes tanh(x) as 2 sigmoid(2x) - 1, and overwrites its input.
 
-    On the CPU of docs/performance.md, that takes under half the time of `torch.tanh`.
+    On the CPU of docs/reference/performance.md, that takes under half the time of `torch.tanh`.
     """
     return torch.add(values.new_full((), -1), values.mul_(2).sigmoid_(), alpha=2)
 

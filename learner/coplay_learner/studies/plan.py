@@ -1,4 +1,7 @@
-"""Reads a study file into the runs that it stands for. docs/studies.md describes the format."""
+"""Reads a study file into the runs that it stands for.
+
+docs/guides/studies.md describes the format.
+"""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""The automatic curriculum, which follows each task's win rate. See docs/mixtures.md."""
+"""The automatic curriculum, which follows each task's win rate. See docs/guides/mixtures.md."""
 
 import numpy as np
 import torch

@@ -1,4 +1,7 @@
-"""Turns a config into the stages that it trains in. docs/curriculum.md describes the method."""
+"""Turns a config into the stages that it trains in.
+
+docs/guides/curriculum.md describes the method.
+"""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""The settings that say who plays each team. docs/teams.md describes them."""
+"""The settings that say who plays each team. docs/guides/teams.md describes them."""
 
 from typing import Any, Literal, Self
 

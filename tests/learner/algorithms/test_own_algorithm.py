@@ -91,5 +91,5 @@ def test_opening_a_run_imports_only_code_that_the_user_names(client, server, pac
 
 
 def test_the_docs_show_this_very_file():
-    page = (ROOT / "docs/your-algorithm.md").read_text()
+    page = (ROOT / "docs/guides/your-algorithm.md").read_text()
     assert (ROOT / "examples/own_algorithm.py").read_text() in page

@@ -161,7 +161,7 @@ def test_the_docs_intrinsic_reward_is_learnt_from_and_logged_but_is_in_no_return
 def test_the_docs_show_each_class_of_the_example():
     import changed_ppo
 
-    page = (ROOT / "docs/your-algorithm.md").read_text()
+    page = (ROOT / "docs/guides/your-algorithm.md").read_text()
     for name in re.findall(r"^class (\w+)", inspect.getsource(changed_ppo), re.MULTILINE):
         assert inspect.getsource(getattr(changed_ppo, name)) in page
 

@@ -1,6 +1,6 @@
 """The columns of `observation="entities"`, which are the same in every battle.
 
-docs/generalist.md says what each means. A record has one float32 for each column.
+docs/guides/battles.md says what each means. A record has one float32 for each column.
 """
 
 import numpy as np

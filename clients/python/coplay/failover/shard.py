@@ -1,4 +1,7 @@
-"""Some copies of a batch, on whichever server can hold them. docs/reliability.md has the rules."""
+"""Some copies of a batch, on whichever server can hold them.
+
+docs/reference/reliability.md has the rules.
+"""
 
 import logging
 import secrets

@@ -1,4 +1,7 @@
-"""A folder of credentials, as a client reads it. docs/reliability.md describes its files."""
+"""A folder of credentials, as a client reads it.
+
+docs/reference/reliability.md describes its files.
+"""
 
 import os
 import re

@@ -1,1 +1,1 @@
-"""Hosts users' own games and programs in worker processes. See docs/your-environment.md."""
+"""Hosts users' own games and programs in worker processes. See docs/guides/your-environment.md."""

@@ -1,1 +1,4 @@
-"""Predators chase prey under the physics of mpe2's simple_tag. See docs/environments.md."""
+"""Predators chase prey under the physics of mpe2's simple_tag.
+
+See docs/reference/environments.md.
+"""

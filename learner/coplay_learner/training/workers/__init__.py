@@ -1,1 +1,1 @@
-"""Trains one run in several processes. See docs/workers.md."""
+"""Trains one run in several processes. See docs/guides/workers.md."""

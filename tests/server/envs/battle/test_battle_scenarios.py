@@ -92,7 +92,7 @@ def test_one_hots_are_in_the_originals_order(scenario, allies, enemies):
     ],
 )
 def test_random_play_is_like_the_real_games(client, scenario, real_return, real_length):
-    """docs/battles.md credits the logs that these figures are from, and lists two misses."""
+    """docs/reference/battles.md credits the logs of these figures, and lists two misses."""
     with client.make(f"battle-{scenario}", 512, 0, autoreset=False, pay_regeneration=True) as env:
         results = play_episodes(env, lambda _: env.sample_actions())
     assert results["return"].mean() == pytest.approx(real_return, rel=0.15)

@@ -1,1 +1,1 @@
-"""The view `observation="entities"`, which is the same on every map. See docs/generalist.md."""
+"""The view `observation="entities"`, which is the same on every map. See docs/guides/battles.md."""

@@ -1,1 +1,4 @@
-"""Hosts a game that is a program in any language. docs/programs.md defines its messages."""
+"""Hosts a game that is a program in any language.
+
+docs/reference/programs.md defines its messages.
+"""
