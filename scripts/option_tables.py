@@ -5,7 +5,7 @@ that field's docstring or default, and run `make docs`.
 """
 
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import tomli_w
 from pydantic import BaseModel
@@ -29,27 +29,30 @@ def _toml(value: object) -> str:
     return tomli_w.dumps({"key": to_jsonable_python(value)}).removeprefix("key = ").strip()
 
 
-def _table(fields: Iterable[tuple[str, FieldInfo]]) -> str:
-    lines = ["| Key | Default | Meaning |", "|---|---|---|"]
-    for name, field in fields:
-        if not field.description:
-            raise KeyError(f"docstring of {name}")
-        meaning = " ".join(field.description.split()).replace("|", r"\|")
-        lines.append(f"| `{field.alias or name}` | {_default(field)} | {meaning} |")
-    return "\n\n" + "\n".join(lines) + "\n\n"
+def _row(name: str, field: FieldInfo) -> str:
+    if not field.description:
+        raise KeyError(f"docstring of {name}")
+    meaning = " ".join(field.description.split()).replace("|", r"\|")
+    return f"| `{name}` | {_default(field)} | {meaning} |\n"
 
 
-def options(name: str, *shown_elsewhere: str) -> str:
+def options(name: str) -> str:
     """Returns a table of the fields of a class, which is named as package.module:Class.
 
-    It leaves out the fields that one of the other classes has too, with the same default.
+    It leaves out the fields that the class inherits, unless it changes their default.
     """
-    others = [pkgutil.resolve_name(other).model_fields for other in shown_elsewhere]
-    return _table(
-        (key, field)
-        for key, field in pkgutil.resolve_name(name).model_fields.items()
-        if not any(key in other and _default(other[key]) == _default(field) for other in others)
-    )
+    kind = pkgutil.resolve_name(name)
+    inherited = {
+        (key, _default(field))
+        for base in kind.__bases__
+        for key, field in base.model_fields.items()
+    }
+    rows = [
+        _row(key, field)
+        for key, field in kind.model_fields.items()
+        if (key, _default(field)) not in inherited
+    ]
+    return f"\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}\n"
 
 
 QUERIES: list[Callable[..., str]] = [options]

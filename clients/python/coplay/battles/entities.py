@@ -1,6 +1,10 @@
 """The columns of `observation="entities"`, which are the same in every battle.
 
-docs/guides/battles.md says what each means. A record has one float32 for each column.
+A record has one float32 for each column. An agent's targets are the enemies or, for a medivac, the
+allies. Its frame is the map, mirrored and turned so that the enemies in sight lie between the x
+axis and the diagonal, and all offsets and moves are in that frame. Points are health plus shields.
+Lengths are in units of 8 cells, unless stated. A count n is shown as n / (n + a constant), so that
+a larger battle brings no number that training has not come near.
 """
 
 import numpy as np
@@ -32,15 +36,60 @@ TARGET = _record(
     my_rate its_rate last_target attackers overkill nearest crowd from_centre range speed splashes
     heals"""
 )
+"""One of the agent's nearest targets in sight.
+
+type: The place of its type in the order of their names, counting from 1, over 10.
+number: 1 / (1 + its place in SMAC's list of its side).
+present, in_reach: Whether the row has a unit, and whether an attack on it would be carried out.
+dx, dy, distance: Where it is.
+my_gap, its_gap: How far it is beyond the agent's range, and the agent beyond its range. They run
+    from -1, for 2 cells within, to 1, for 2 cells outside.
+life, frailty: Its share of full points, and 2 / (1 + points / 30).
+weakness: The square of the least points in reach over its own.
+my_hit: The share of its points that one attack of the agent takes.
+my_rate, its_rate: The points a second that each takes from the other, over 15.
+last_target: Whether the agent's last action aimed at it.
+attackers: The count of the listed others that have it in range.
+overkill: The share of its points that the others nearer than the agent take with one attack.
+nearest: 1 / (1 + the others that are nearer to it than the agent).
+crowd: The count of targets within 2 cells of it.
+from_centre: Its distance from the centre of the side that opposes it.
+range, speed, splashes, heals: The figures of its type.
+"""
 OTHER = _record("present dx dy distance gap life frailty range rate")
+"""One of the nearest units of the side that is not the targets'.
+
+Its columns are as a target's, with lengths in units of 4 cells. The `gap` is from its range to the
+nearest listed target.
+"""
 MOVE = _record("possible danger gap")
+"""One of the four moves, and what would hold after it.
+
+The `danger` is the share of the agent's points that enemies would take in a second, and the `gap`
+is the agent's to the nearest target.
+"""
 PAST_ACTION = _record("dx dy attack")
+"""One of the agent's last actions: a move's direction in the present frame, or an attack."""
 SELF = _record(
     """health shield frailty bulk rate period range speed splashes heals reach sight
     knows_place x y travel_x travel_y east_x east_y north_x north_y team_size enemy_team_size
     clock opening cooldown streak foes friends balance foes_x foes_y friends_x friends_y
     exposure weaker_friends danger"""
 )
+"""The agent itself.
+
+health to sight: Its shares of health and shields, and the figures of its type.
+knows_place, x, y: Its place from the map's centre, with the option `obs_own_pos`.
+travel, cooldown, streak: The way that it has walked, the seconds until its weapon is ready, and its
+    attacks in a row. All are reckoned from its own actions.
+east, north: Those directions in its frame.
+team_size, enemy_team_size: The scenario's counts.
+clock, opening: The share of the time limit that is gone, and 1 / (1 + steps / 8).
+foes, friends, balance: Each side's count and centre in sight, and which is the stronger.
+exposure: How much nearer to the enemy it is than its friends.
+weaker_friends: The share of its friends that have fewer points.
+danger: As for a move, but where it stands.
+"""
 OBSERVATION = {
     "targets": (TARGETS, TARGET),
     "others": (OTHERS, OTHER),

@@ -42,7 +42,7 @@ class RealBattleOptions(BattleOptions):
     """The seconds that the game may take to start, or to load a map, before it counts as hung."""
     report_map: bool = False
     """Whether `info` also has the edges of the game's playable area, and the count of cells that
-    are walkable in only one of the game and the simulator."""
+    are walkable in only one of the game and the built-in engine."""
 
     @field_validator("opponent")
     @classmethod
