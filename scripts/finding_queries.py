@@ -3,9 +3,11 @@
 Each returns the text that stands in a mark, which `fill_docs` explains.
 """
 
+import contextlib
 import csv
 import functools
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -107,12 +109,6 @@ def crossing(study: str, comparison: str, line: str) -> str:
     return formatting.interval({each.name: each.crossing for each in series}[line])
 
 
-def runs(study: str) -> str:
-    """Returns how many different runs of a study have finished."""
-    arms = [result for each in read_study(study).analyses for result in each.results]
-    return f"{len({run.path for result in arms for run in result.finished}):,}"
-
-
 def _rows(path: str, conditions: Sequence[str] = ()) -> list[dict[str, str]]:
     wanted = dict(condition.split("=", 1) for condition in conditions)
     with (ROOT / "docs" / path).open(encoding="utf-8-sig", newline="") as file:
@@ -122,10 +118,11 @@ def _rows(path: str, conditions: Sequence[str] = ()) -> list[dict[str, str]]:
     return rows
 
 
-def baselines(study: str, path: str) -> str:
+def baselines(study: str, path: str, *maps: str) -> str:
     """Returns a study's win rates by map, beside the shipped policy's from a CSV file under docs/.
 
-    The scripted teams share one column, which has the best of them on each map.
+    The table has the maps that are named, or else all. The scripted teams share one column, which
+    has the best of them on each map.
     """
 
     def shown(cell: task_table.Cell | None) -> str:
@@ -138,6 +135,7 @@ def baselines(study: str, path: str) -> str:
     shipped = {row["scenario"]: float(row["won"]) for row in _rows(path)}
     scripts = [name for name in table.references if name not in (*table.sources, "random")]
     others = ["random", *table.sources]
+    chosen = {task: table.rows[task] for task in maps or table.rows}
     rows = [
         [
             task,
@@ -146,7 +144,7 @@ def baselines(study: str, path: str) -> str:
             f"{max(cells[name].mean.value for name in scripts):.2f}",
             *(shown(cells.get(name)) for name in others),
         ]
-        for task, cells in table.rows.items()
+        for task, cells in chosen.items()
     ]
     headings = [(name, "") for name in ("Map", *table.methods, "shipped", "best script", *others)]
     return f"\n\n{markdown(Sheet('Win rates.', headings, rows))}\n"
@@ -171,6 +169,36 @@ def cost(study: str, comparison: str, arm: str) -> str:
     result = {each.name: each for each in analysis.with_curves}[arm]
     seconds = analysis.cost_to_threshold(result, "seconds").round()
     return formatting.interval(statistics.median(seconds))
+
+
+def arms(study: str, caption: str, *columns: str) -> str:
+    """Returns a table with a row for each arm that some column has, and then the reference players.
+
+    A column is "HEADING=QUERY COMPARISON [ARGUMENT]", where QUERY is one that takes a study, a
+    comparison and an arm. For example: "Win rate=mean 3v2" or "Steps=value 3v2 length".
+    """
+    queries = {query.__name__: query for query in QUERIES}
+    cells: dict[str, dict[str, str]] = {}
+    players: set[str] = set()
+    for each in columns:
+        heading, _, words = each.partition("=")
+        query, comparison, *rest = shlex.split(words)
+        answer, analysis = queries[query], _analysis(study, comparison)
+        cells[heading] = {}
+        players.update(reference.name for reference in analysis.references)
+        for name in [row.name for row in (*analysis.results, *analysis.references)]:
+            # A reference player has no learning curve, and direct training has no saving.
+            with contextlib.suppress(KeyError):
+                cells[heading][name] = answer(study, comparison, name, *rest)
+        if not cells[heading]:
+            raise KeyError(f"cell for the column {each}")
+    names = dict.fromkeys(name for found in cells.values() for name in found)
+    rows = [
+        [name, *(found.get(name, formatting.ABSENT) for found in cells.values())]
+        for name in sorted(names, key=lambda name: name in players)
+    ]
+    headings = [(heading, "") for heading in ("Arm", *cells)]
+    return f"\n\n{markdown(Sheet(caption, headings, rows))}\n"
 
 
 def sheet(path: str, caption: str, *words: str) -> str:
@@ -217,8 +245,8 @@ QUERIES: list[Callable[..., str]] = [
     gap,
     reach,
     crossing,
-    runs,
     baselines,
+    arms,
     overall,
     cost,
     column,
