@@ -185,8 +185,9 @@ def arms(study: str, caption: str, *columns: str) -> str:
         query, comparison, *rest = shlex.split(words)
         answer, analysis = queries[query], _analysis(study, comparison)
         cells[heading] = {}
-        players.update(reference.name for reference in analysis.references)
-        for name in [row.name for row in (*analysis.results, *analysis.references)]:
+        references = [reference.name for reference in analysis.references]
+        players.update(references)
+        for name in [result.name for result in analysis.results] + references:
             # A reference player has no learning curve, and direct training has no saving.
             with contextlib.suppress(KeyError):
                 cells[heading][name] = answer(study, comparison, name, *rest)
