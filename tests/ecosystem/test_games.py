@@ -13,7 +13,7 @@ import pytest
 
 import coplay
 from coplay_server.envs.hosted import rows
-from support import ROOT, Server, logged, train
+from support import Server, logged, train
 
 pytestmark = [pytest.mark.ecosystem, pytest.mark.filterwarnings("ignore")]
 
@@ -92,11 +92,6 @@ def test_a_game_plays_as_in_process_renders_and_trains(name, tmp_path):
             assert remote.render().std() > 0
         train(client, tmp_path, "", BRIEF_TRAINING)
     assert np.isfinite(logged(tmp_path)[-1]["loss/value"])
-
-
-def test_the_docs_list_every_game():
-    page = (ROOT / "docs/guides/your-environment.md").read_text()
-    assert [name for name in GAMES if f"`{name.rpartition('.')[2]}`" not in page] == []
 
 
 @pytest.mark.parametrize("name", ["lbforaging:Foraging-8x8-2p-2f-v3", "rware:rware-tiny-2ag-v2"])

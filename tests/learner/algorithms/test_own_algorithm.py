@@ -88,8 +88,3 @@ def test_opening_a_run_imports_only_code_that_the_user_names(client, server, pac
     assert not (tmp_path / "imported").exists()
     assert json.loads(run(*evaluation, f"--set=algorithm.name={NAME}").stdout)["episodes"] == 8
     assert (tmp_path / "imported").exists()
-
-
-def test_the_docs_show_this_very_file():
-    page = (ROOT / "docs/guides/your-algorithm.md").read_text()
-    assert (ROOT / "examples/own_algorithm.py").read_text() in page

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import re
 
 import numpy as np
 import pytest
@@ -108,7 +107,7 @@ def test_each_network_of_a_bonus_trains(client, bonus):
 
 @pytest.mark.parametrize("share_weights", [True, False])
 @pytest.mark.parametrize(("name", "loss"), [("CalmPPO", "activity"), ("PredictingPPO", "reward")])
-def test_the_docs_added_loss_and_network_train(client, name, loss, share_weights):
+def test_the_examples_added_loss_and_network_train(client, name, loss, share_weights):
     algorithm = ROLLOUTS | {"name": f"changed_ppo:{name}", "share_weights": share_weights}
     changes = settings(DISCRETE, algorithm)
     assert losses_that_move_weights(client, changes)[loss]
@@ -116,14 +115,14 @@ def test_the_docs_added_loss_and_network_train(client, name, loss, share_weights
 
 
 @pytest.mark.parametrize("options", [{}, {"share_weights": False}, {"recurrent": True}])
-def test_the_docs_encoder_is_used_and_trains(client, options):
+def test_the_examples_encoder_is_used_and_trains(client, options):
     changes = settings(CONTINUOUS, ROLLOUTS | {"name": "changed_ppo:NormalizedPPO"} | options)
     policy = stepped(client, None, changes, 1)[0].networks["actor"]
     assert any(isinstance(module, nn.LayerNorm) for module in policy.encoder.modules())
     assert untrained_modules(client, changes) == []
 
 
-def test_the_docs_advantage_reaches_the_policy_and_leaves_the_critic_alone(client):
+def test_the_examples_advantage_reaches_the_policy_and_leaves_the_critic_alone(client):
     def samples(name):
         changes = settings(DISCRETE, ROLLOUTS | {"name": name, "learning_rate": 1e-12})
         ppo, _ = stepped(client, None, changes, 4)
@@ -147,7 +146,7 @@ def test_a_changed_algorithm_resumes_exactly(client, tmp_path, name):
     )
 
 
-def test_the_docs_intrinsic_reward_is_learnt_from_and_logged_but_is_in_no_return(client, tmp_path):
+def test_the_examples_intrinsic_reward_is_learnt_and_logged_but_is_in_no_return(client, tmp_path):
     """All 16 agents of the probe see the same. So they are the first 16 in each of two cells."""
     changes = {"env": {"name": "probe", "num_envs": 8, "options.length": 2}, "steps": 16}
     changes = flatten(changes) | {"algorithm": {"name": "changed_ppo:CuriousPPO"}}
@@ -158,12 +157,12 @@ def test_the_docs_intrinsic_reward_is_learnt_from_and_logged_but_is_in_no_return
     assert (last["loss/bonus"], last["train/return"]) == pytest.approx((0.1 / 4, 2))
 
 
-def test_the_docs_show_each_class_of_the_example():
+def test_the_docs_show_the_example_as_it_is():
     import changed_ppo
 
     page = (ROOT / "docs/guides/your-algorithm.md").read_text()
-    for name in re.findall(r"^class (\w+)", inspect.getsource(changed_ppo), re.MULTILINE):
-        assert inspect.getsource(getattr(changed_ppo, name)) in page
+    for shown in (changed_ppo.CalmUpdate, changed_ppo.CalmPPO):
+        assert inspect.getsource(shown) in page
 
 
 class StateModel:

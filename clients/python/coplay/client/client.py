@@ -207,10 +207,11 @@ class Client:
 
         Args:
             seed: Drawn at random if absent, and then found in `env.seed`.
-            autoreset: Whether a copy that ends starts again in the same step.
+            autoreset: Whether a copy that ends starts again in the same step, or waits for `reset`.
             first_index: The index of the first copy, for a batch that is a piece of a larger one.
-            fields: The optional fields that travel: any of "state", "action_mask", "final",
-                "digest", "transcripts" and "outcomes".
+            fields: The optional fields that travel. The usual ones are "state", "action_mask" and
+                "final". "digest" adds a checksum of the step, "transcripts" what a hosted game
+                itself returned, and "outcomes" that without its observations and state.
             typed: Whether observations keep their own types and shapes, in place of flat rows.
             options: Environment options as a mapping, for names that collide with these.
             guests: Teams that other clients play, or the agents of each of their seats by its
