@@ -91,8 +91,8 @@ class Pacer:
             busy = min(now - user.busy_since + _CALL_SECONDS, _CROWDING * processor_seconds)
             user.running -= 1
             user.busy_since = min(user.busy_since + busy, now)
-            user.load += call.message_bytes * _BYTE_SECONDS
-            user.load, user.ended_at = user.load_at(now) + processor_seconds, now
+            cost = processor_seconds + call.message_bytes * _BYTE_SECONDS
+            user.load, user.ended_at = user.load_at(now) + cost, now
             began = max(user.free_at, now - busy - _CREDIT_SECONDS)
             share = self._share(user, now)
             free_at = began + busy / share if share < 1 else now

@@ -130,6 +130,15 @@ def test_of_two_users_whose_calls_take_as_long_the_one_with_large_replies_waits(
     assert all(large)
 
 
+def test_the_bytes_of_a_users_first_reply_after_a_pause_count_in_full(clock, call):
+    """They cost 0.1 seconds, which is more than all of the other user's load."""
+    call("large", 0)
+    clock.sleep(60)
+    call("small", 0.05)
+    call("large", 0.01, size=10**8)
+    assert call("large", 0.01) > 0
+
+
 def test_nobody_waits_for_a_user_who_is_waiting_too(call):
     call("first", 0)
     call("second", 0.05)
