@@ -131,7 +131,7 @@ class Match:
         if unit.owner == 2 or (self.root / "eager").exists():
             foes = [other for other in self.units.values() if other.owner != unit.owner]
             target = min(foes, key=lambda other: distance(other.pos), default=None)
-            marches = self.options.stage.enemy_orders == "march"
+            marches = self.options.setup.enemy_orders == "march"
             if marches and target and distance(target.pos) > max(its.range, 5) + 2 * its.radius:
                 target, goal = self.units.get(self.chased.get(unit.tag)), self.goal(unit)
         elif order and order.ability_id == ATTACK:
@@ -156,7 +156,7 @@ class Match:
 
     def goal(self, unit):
         """Marching units line up to the north and south of the map's goal."""
-        x, y = (self.options.stage.enemy_goal or self.options.start_points(0))[0]
+        x, y = (self.options.setup.enemy_goal or self.options.start_points(0))[0]
         return common.Point2D(x=x + unit.tag % 3 * 0.75, y=y + (unit.tag // 3 % 3 - 1) * 0.75)
 
     def call_for_help(self, victim, attacker):

@@ -81,7 +81,7 @@ def serve(
     ] = None,
     max_processes: Annotated[
         int | None,
-        _limit("max_processes", 0, 10_000, "The most worker processes and StarCraft II games."),
+        _limit("max_processes", 0, 10_000, "The most processes of hosted games and StarCraft II."),
     ] = None,
     client_share: Annotated[
         float,

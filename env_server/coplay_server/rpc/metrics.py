@@ -67,7 +67,7 @@ class Metrics:
         simulators.set_function(lambda: len(sessions.all()))
         gauge(
             "coplay_server_simulator_memory_bytes",
-            "The memory of the live simulators and their hosted workers, as the limit counts it.",
+            "The memory of the live simulators and their games' processes, as the limit counts it.",
         ).set_function(sessions.memory)
         self._sessions = sessions
         self._lock = threading.Lock()

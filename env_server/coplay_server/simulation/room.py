@@ -22,7 +22,7 @@ class Room(NamedTuple):
 _NAMES = (
     ("max_simulators", "the simulators"),
     ("max_memory_bytes", "the bytes of memory"),
-    ("max_processes", "the games and workers"),
+    ("max_processes", "the games' processes"),
 )
 
 

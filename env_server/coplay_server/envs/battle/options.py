@@ -10,7 +10,7 @@ from coplay.battles.units import MAP_SIZE, MARGIN, TYPES, UnitName
 from coplay.hints import brief, suggest
 from coplay.validation import Options
 from coplay_server.envs.battle import grounds
-from coplay_server.envs.battle.scenarios import FLAT, SMAC_MAPS, EnemyOrders, Points, Stage
+from coplay_server.envs.battle.scenarios import FLAT, SMAC_MAPS, EnemyOrders, Points, Setup
 
 MAX_UNITS = 128
 MAX_STEPS = 10_000
@@ -134,16 +134,16 @@ class BattleOptions(Options):
         return None
 
     @property
-    def stage(self) -> Stage:
+    def setup(self) -> Setup:
         """The ground, starts and orders. Any that is unset is the real game's for these teams."""
         name = self.map_of_teams
-        usual = SMAC_MAPS[name].stage if name else FLAT
-        given = {field: getattr(self, field) for field in Stage._fields}
+        usual = SMAC_MAPS[name].setup if name else FLAT
+        given = {field: getattr(self, field) for field in Setup._fields}
         return usual._replace(**{key: value for key, value in given.items() if value is not None})
 
     @property
     def ground_rows(self) -> tuple[str, ...]:
-        ground = self.stage.ground
+        ground = self.setup.ground
         return grounds.GROUNDS[ground] if isinstance(ground, str) else tuple(ground)
 
     @property
@@ -183,7 +183,7 @@ class BattleOptions(Options):
 
     def start_points(self, side: int) -> Points:
         """Returns the start of each ally (0) or enemy (1), in the order of their creation."""
-        start = self.stage.enemy_start if side else self.stage.ally_start
+        start = self.setup.enemy_start if side else self.setup.ally_start
         if isinstance(start, list):
             return [start[index % len(start)] for index in range(self.teams.sizes[side])]
         key = "enemy_start" if side else "ally_start"
@@ -257,7 +257,7 @@ class BattleOptions(Options):
             )
 
     def _check_ground(self) -> None:
-        ground = self.stage.ground
+        ground = self.setup.ground
         if isinstance(ground, str):
             if ground not in grounds.GROUNDS:
                 raise ValueError(
@@ -276,14 +276,14 @@ class BattleOptions(Options):
 
     def _check_points(self) -> None:
         if self.reflect_chance is not None:
-            if self.stage.ground != "open" or self.ally_start or self.enemy_start:
+            if self.setup.ground != "open" or self.ally_start or self.enemy_start:
                 raise ValueError(
                     "option 'reflect_chance' draws the starts on the ground 'open', so it cannot "
                     "go with another 'ground', or with 'ally_start' or 'enemy_start'"
                 )
-            if self.stage.enemy_orders == "march" and not self.enemy_goal:
+            if self.setup.enemy_orders == "march" and not self.enemy_goal:
                 raise ValueError("with drawn starts, a march needs the option 'enemy_goal'")
-        if self.enemy_goal and self.stage.enemy_orders != "march" and not self.enemy_orders:
+        if self.enemy_goal and self.setup.enemy_orders != "march" and not self.enemy_orders:
             raise ValueError("option 'enemy_goal' needs 'enemy_orders' to be 'march'")
         walkable = grounds.cells(self.ground_rows, grounds.WALKABLE)
         named = {"ally_start": self.start_points(0), "enemy_start": self.start_points(1)}

@@ -11,7 +11,7 @@ Start = Points | dict[UnitName, Points]
 EnemyOrders = Literal["march", "hunt", "swarm", "none"]
 
 
-class Stage(NamedTuple):
+class Setup(NamedTuple):
     """Where a battle is fought, and what the enemy is told. The fields are options."""
 
     ground: str | list[str]
@@ -21,9 +21,9 @@ class Stage(NamedTuple):
     enemy_goal: Points | None = None
 
 
-FLAT = Stage("open", [[9, 16]], [[23, 16]], "hunt")
+FLAT = Setup("open", [[9, 16]], [[23, 16]], "hunt")
 """SMACv2's empty map, on which the real game plays the teams that SMAC has no map of."""
-_BAND = Stage("band", [[9, 16]], [[23, 16]], "march")
+_BAND = Setup("band", [[9, 16]], [[23, 16]], "march")
 _OPEN = _BAND._replace(ground="open")
 _NORTH_EAST, _SOUTH_WEST = [[27.91, 28.24]], [[4.47, 4.33]]
 
@@ -32,7 +32,7 @@ class SmacMap(NamedTuple):
     allies: dict[UnitName, int]
     enemies: dict[UnitName, int]
     max_steps: int
-    stage: Stage = _BAND
+    setup: Setup = _BAND
 
 
 _2S3Z: dict[UnitName, int] = {"stalker": 2, "zealot": 3}
@@ -62,37 +62,37 @@ SMAC_MAPS = {
         {"marine": 2},
         {"zealot": 1},
         150,
-        Stage("octagon", [[13, 12], [19, 12]], [[16, 19]], "march", [[13, 12], [19, 12]]),
+        Setup("octagon", [[13, 12], [19, 12]], [[16, 19]], "march", [[13, 12], [19, 12]]),
     ),
     "2s_vs_1sc": SmacMap(
         {"stalker": 2},
         {"spine_crawler": 1},
         300,
-        Stage("pentagon", [[11.12, 10.34], [16.98, 10.37]], [[14, 20]], "none"),
+        Setup("pentagon", [[11.12, 10.34], [16.98, 10.37]], [[14, 20]], "none"),
     ),
     "6h_vs_8z": SmacMap(
         {"hydralisk": 6},
         {"zealot": 8},
         150,
-        Stage("pit", [[14.6, 9.49]], [[14.41, 16.76]], "march"),
+        Setup("pit", [[14.6, 9.49]], [[14.41, 16.76]], "march"),
     ),
     "corridor": SmacMap(
         {"zealot": 6},
         {"zergling": 24},
         400,
-        Stage("corridor", [[19.04, 19.12]], _NORTH_EAST, "march", _SOUTH_WEST),
+        Setup("corridor", [[19.04, 19.12]], _NORTH_EAST, "march", _SOUTH_WEST),
     ),
     "so_many_baneling": SmacMap(
         {"zealot": 7},
         {"baneling": 32},
         100,
-        Stage("ravine", [[11.47, 12.02]], _NORTH_EAST, "march", _SOUTH_WEST),
+        Setup("ravine", [[11.47, 12.02]], _NORTH_EAST, "march", _SOUTH_WEST),
     ),
     "bane_vs_bane": SmacMap(
         _BANES,
         _BANES,
         200,
-        Stage(
+        Setup(
             "octagon",
             {"zergling": [[16, 11]], "baneling": [[16, 8]]},
             {"zergling": [[16, 21]], "baneling": [[16, 24]]},
@@ -101,7 +101,7 @@ SMAC_MAPS = {
         ),
     ),
     "2c_vs_64zg": SmacMap(
-        {"colossus": 2}, {"zergling": 64}, 400, Stage("plateau", [[16, 16]], [[16, 9]], "swarm")
+        {"colossus": 2}, {"zergling": 64}, 400, Setup("plateau", [[16, 16]], [[16, 9]], "swarm")
     ),
 }
 
@@ -122,7 +122,7 @@ _SMACV2_SIZES = ((5, 5), (10, 10), (20, 20), (10, 11), (20, 23))
 def _smac_options(it: SmacMap) -> dict[str, Any]:
     """The maps with a ground of their own keep it when a user changes the teams."""
     options = {"allies": it.allies, "enemies": it.enemies, "max_steps": it.max_steps}
-    return options if it.stage in (_BAND, _OPEN) else options | it.stage._asdict()
+    return options if it.setup in (_BAND, _OPEN) else options | it.setup._asdict()
 
 
 def _marine_options(count: int, max_steps: int) -> dict[str, Any]:

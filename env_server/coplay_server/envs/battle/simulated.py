@@ -61,12 +61,12 @@ class SimulatedBattle(Battle[BattleOptions]):
         self._by_type = fighters.templates()
         self._passive = np.arange(self.units.shape[1]) < spec.num_agents
         self._two_sided = options.opponent == "agents"
-        self._enemy_orders = options.stage.enemy_orders
+        self._enemy_orders = options.setup.enemy_orders
         self._flips = options.flips if self._two_sided else (False, False)
         along_x, along_y = (-1 if flipped else 1 for flipped in self._flips)
         mirrored = tuple(row[::along_x] for row in options.ground_rows[::along_y])
         self._mirrored_terrain = _terrain_of(mirrored)
-        goals = options.stage.enemy_goal or options.start_points(0)[:1]
+        goals = options.setup.enemy_goal or options.start_points(0)[:1]
         self._goals = np.array([goals[0], goals[-1]], np.float64)
         self._is_drawn = bool(options.unit_weights) or options.reflect_chance is not None
         self._fixed_start: dict[str, Array] = {}

@@ -64,12 +64,12 @@ class RealBattleOptions(BattleOptions):
     @property
     def map_name(self) -> str | None:
         """The map on which the game plays this battle, if it has one."""
-        name, stage = self.map_of_teams, self.stage
-        if name and stage == SMAC_MAPS[name].stage:
+        name, setup = self.map_of_teams, self.setup
+        if name and setup == SMAC_MAPS[name].setup:
             return name
         # A spine crawler needs creep, which the flat map lacks.
         types = self.teams.possible_types(0) + self.teams.possible_types(1)
-        is_flat = (stage.ground, stage.enemy_orders) == (FLAT.ground, FLAT.enemy_orders)
+        is_flat = (setup.ground, setup.enemy_orders) == (FLAT.ground, FLAT.enemy_orders)
         return installation.FLAT_MAP if is_flat and "spine_crawler" not in types else None
 
 

@@ -92,7 +92,7 @@ def test_one_hots_are_in_the_originals_order(scenario, allies, enemies):
     ],
 )
 def test_random_play_is_like_the_real_games(client, scenario, real_return, real_length):
-    """docs/reference/battles.md credits the logs of these figures, and lists two misses."""
+    """docs/findings/battles.md links to the logs of these figures, and lists the misses."""
     with client.make(f"battle-{scenario}", 512, 0, autoreset=False, pay_regeneration=True) as env:
         results = play_episodes(env, lambda _: env.sample_actions())
     assert results["return"].mean() == pytest.approx(real_return, rel=0.15)
@@ -127,8 +127,8 @@ def test_a_user_can_describe_units_starts_and_ground():
     ],
 )
 def test_other_teams_play_where_the_real_game_can_play_them(scenario, options, ground, orders):
-    stage = draft(ENVIRONMENTS, f"battle-{scenario}", options).options.stage
-    assert (stage.ground, stage.enemy_orders) == (ground, orders)
+    setup = draft(ENVIRONMENTS, f"battle-{scenario}", options).options.setup
+    assert (setup.ground, setup.enemy_orders) == (ground, orders)
 
 
 @pytest.mark.parametrize(

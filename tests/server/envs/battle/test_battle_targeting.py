@@ -275,5 +275,5 @@ def test_a_swarm_has_no_leash():
 
 def test_the_zerglings_of_2c_vs_64zg_swarm():
     env = started("2c_vs_64zg")
-    assert env.options.stage.enemy_orders == "swarm"
+    assert env.options.setup.enemy_orders == "swarm"
     assert set(targets(env)) <= {0, 1}
