@@ -1,14 +1,28 @@
-"""Training steps a second on each device, as the networks grow."""
+"""Measures training steps a second on the processor and on a GPU, as the networks grow.
+
+python benchmarks/devices.py
+"""
 
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
 import coplay
+import results
 from coplay_learner.config.schema import RunConfig
 from learners import new_trainer, read_preset
 
+TABLE = Path(__file__).parents[1] / "docs/results/bench/devices.csv"
 SECONDS = 3.0
+WIDTHS: dict[str, list[int | None]] = {
+    "battle-entity": [None],
+    "battle-ppo": [None],
+    "pursuit-ppo": [64, 128, 256, 512],
+    "pursuit-ige": [64, 128, 256, 512],
+}
+"""The units of the two hidden layers, for each preset. None keeps the preset's own."""
 
 
 def measure(config: RunConfig, client: coplay.Client) -> float:
@@ -20,22 +34,33 @@ def measure(config: RunConfig, client: coplay.Client) -> float:
 
         while trainer.steps <= config.algorithm.get("warmup_steps", 0):
             advance()
+        advance()
         first, started = trainer.steps, time.perf_counter()
         while (elapsed := time.perf_counter() - started) < SECONDS:
             advance()
         return (trainer.steps - first) / elapsed
 
 
+def rows(client: coplay.Client) -> Iterator[results.Row]:
+    for preset, widths in WIDTHS.items():
+        for width in widths:
+            config = read_preset(preset, {"algorithm.hidden": [width] * 2} if width else {})
+            cpu, gpu = (measure(config.changed({"device": d}), client) for d in ("cpu", "cuda"))
+            yield {
+                "preset": preset,
+                "width": max(config.algorithm["hidden"]),
+                "cpu": round(cpu),
+                "gpu": round(gpu),
+                "ratio": round(gpu / cpu, 2),
+            }
+
+
 def main() -> None:
-    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-    print(f"{'preset':<12} {'width':>6}", *(f"{device:>10}" for device in devices))
+    if not torch.cuda.is_available():
+        raise SystemExit("This needs a GPU, and torch finds none.")
+    torch.set_num_threads(1)
     with coplay.connect() as client:
-        for preset in ("pursuit-ppo", "pursuit-ige"):
-            config = read_preset(preset, {})
-            for width in (64, 128, 256, 512):
-                wide = config.changed({"algorithm.hidden": [width, width]})
-                rates = [measure(wide.changed({"device": device}), client) for device in devices]
-                print(f"{preset:<12} {width:>6}", *(f"{rate:>10,.0f}" for rate in rates))
+        results.report(TABLE, rows(client))
 
 
 if __name__ == "__main__":

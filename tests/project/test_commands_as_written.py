@@ -28,15 +28,15 @@ def test_a_commands_flags_and_the_preset_or_study_that_it_names_exist(command):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/guides/training.md", "docs/reference/battles.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/training.md", "docs/guides/battles.md"])
 def test_a_pages_first_run_trains_and_is_evaluated(page, tmp_path):
-    """It runs the page's commands up to its first evaluation, with less training."""
+    """It runs the page's commands up to its first GIF, with less training and no real game."""
+    shorter = {"train": ["--steps=1000"], "watch": ["--out=a.html", "--episodes=1"]}
     for command in commands_of(ROOT / page):
-        shorter = ["--steps=1000"] if command[0] == "train" else []
-        subprocess.run([*COPLAY, *command, *shorter], cwd=tmp_path, check=True)
-        if command[0] == "eval":
+        if "env.name=sc2-" not in " ".join(command):
+            full = [*COPLAY, *command, *shorter.get(command[0], [])]
+            subprocess.run(full, cwd=tmp_path, check=True)
+        if "--gif" in command:
             break
     assert list(tmp_path.rglob("*.gif"))
 

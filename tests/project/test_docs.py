@@ -67,6 +67,15 @@ def test_links_lead_to_files_and_headings():
             )
 
 
+def test_the_pages_that_code_and_comments_name_exist():
+    folders = ["benchmarks", "clients/python", "deploy", "env_server", "examples", "learner"]
+    kinds = (".py", ".toml", ".proto", ".js", ".cc", ".yaml", ".yml")
+    files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in kinds]
+    named = set(re.findall(r"docs/[a-z/-]+\.md", " ".join(path.read_text() for path in files)))
+    assert len(named) > 10
+    assert [name for name in named if ROOT / name not in PAGES] == []
+
+
 def test_the_reference_has_the_real_names_and_arguments():
     text = PAGES[ROOT / "docs/reference/python.md"]
     for name, listed in re.findall(r"`(coplay\w*\.[\w.]+)(?:\((.*?)\))?`", text):

@@ -53,7 +53,7 @@ class Algorithm(Stateful, abc.ABC, Generic[OptionsT]):
     )
     """The values of `action_kind` that it can learn."""
     supports_workers: ClassVar[bool] = False
-    """Whether several processes can train it together. See docs/guides/workers.md."""
+    """Whether several processes can train it together. See docs/guides/your-algorithm.md."""
     saved: ClassVar[tuple[str, ...]] = ("networks",)
     """The attributes that a resume restores, and that are kept with every stored policy."""
     training_only: ClassVar[tuple[str, ...]] = ("rng",)

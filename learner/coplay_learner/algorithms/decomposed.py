@@ -1,6 +1,6 @@
 """A decomposed actor-critic that gives each agent a TD target too.
 
-See docs/guides/curriculum.md.
+See docs/reference/meta-curriculum.md.
 """
 
 from typing import Any, ClassVar

@@ -1,6 +1,6 @@
 """The meta-curriculum paper's learner, with TD on the total value.
 
-See docs/guides/curriculum.md.
+See docs/reference/meta-curriculum.md.
 """
 
 import numpy as np

@@ -69,7 +69,7 @@ class Update(Stateful, abc.ABC, Generic[NetworkOptionsT]):
         self.device = device
         self.dtype = options.compute_type(device)
         self.tasks: list[Any] = [self]
-        self.owner = self
+        self.owner: Any = self
         self.share = 1.0
         self.has_whole_task = False
         self.loss_weights: dict[str, float] = {}

@@ -1,6 +1,6 @@
 """Decides whether two arms differ.
 
-docs/guides/studies.md gives the method and its measured error rates.
+docs/reference/statistics.md gives the method and its measured error rates.
 
 A report has one table of verdicts for each metric of each comparison. All of its verdicts together
 may claim a difference between equal arms 5% of the time. That chance is split evenly among the

@@ -1,4 +1,4 @@
-"""Reads and writes a run's folder, whose files docs/guides/training.md describes."""
+"""Reads and writes a run's folder, whose files docs/reference/runs.md describes."""
 
 import contextlib
 import itertools

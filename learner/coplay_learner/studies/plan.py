@@ -1,6 +1,6 @@
 """Reads a study file into the runs that it stands for.
 
-docs/guides/studies.md describes the format.
+docs/reference/studies.md describes the format.
 """
 
 import contextlib

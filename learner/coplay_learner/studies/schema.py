@@ -1,4 +1,4 @@
-"""The keys of a study file, which docs/guides/studies.md describes."""
+"""The keys of a study file."""
 
 from typing import Annotated, Any, Literal
 

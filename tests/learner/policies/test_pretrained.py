@@ -32,7 +32,7 @@ def nothing_is_written_there():
 
 @pytest.mark.parametrize("scenario", ["5m_vs_6m", "MMM2", "3s_vs_5z", "protoss_10_vs_10"])
 def test_it_wins_as_often_as_the_docs_say(client, scenario):
-    """If the engine or the view has changed, train it anew: docs/guides/battles.md says how."""
+    """If the engine or the view has changed, train it anew: docs/development.md says how."""
     with (ROOT / "docs/results/generalist/scenarios.csv").open() as file:
         published = {row["scenario"]: float(row["won"]) for row in csv.DictReader(file)}[scenario]
     with client.make(f"battle-{scenario}", 256, 1, autoreset=False, **VIEW) as env:

@@ -32,7 +32,8 @@ def check_divisible(config: RunConfig) -> None:
         if not vars(config.algorithm_type).get("supports_workers"):
             raise UnsupportedError(
                 f"{name} does not say that it can train with {workers} workers. If it meets the "
-                "conditions in docs/guides/workers.md, set supports_workers = True in its class"
+                "conditions in docs/guides/your-algorithm.md, set supports_workers = True in its "
+                "class"
             )
     elif not config.algorithm_type.supports_workers:
         able = [other for other, kind in ALGORITHMS.items() if kind.supports_workers]

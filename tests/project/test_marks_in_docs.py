@@ -1,16 +1,18 @@
-"""The numbers that the README and the docs publish are those of the committed findings."""
+"""The docs' numbers are those of the committed results, and their options those of the code."""
 
 import finding_queries
 import pytest
 from fill_docs import PAGES, filled
 from finding_queries import FINDINGS
+from pydantic import Field
 from redraw_findings import shown_pictures
 
+from coplay.validation import Options
 from support import ROOT
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_marked_numbers_are_those_of_the_findings(page):
+def test_every_mark_is_current(page):
     text = page.read_text(encoding="utf-8")
     assert filled(text) == text, "run `make docs`"
 
@@ -22,6 +24,38 @@ def test_a_stale_number_is_replaced_but_an_example_is_not(tmp_path, monkeypatch)
     mark = '<!--column a.csv won "arm=a b"-->{}<!---->'
     example = f"```\n{mark.format(9)}\n```\n<!--plain-->"
     assert filled(example + mark.format(9)) == example + mark.format("0.375")
+
+
+class Walk(Options):
+    speed: float = 1.5
+    """Metres a second."""
+    gait: str = "walk"
+    """How it moves."""
+
+
+class Run(Walk):
+    speed: float = 4.0
+    """Metres a second,
+    on the flat."""
+    route: list[str] = Field(["a", "b"])
+    """Either | or."""
+    name: str
+    """Whose it is."""
+
+
+class Undocumented(Options):
+    speed: float = 1.5
+
+
+def test_a_table_of_options_has_what_a_class_adds_or_changes():
+    table = filled(f"<!--options {__name__}:Run--><!---->")
+    assert table.splitlines()[4:-2] == [
+        "| `speed` | `4.0` | Metres a second, on the flat. |",
+        '| `route` | `["a", "b"]` | Either \\| or. |',
+        "| `name` | required | Whose it is. |",
+    ]
+    with pytest.raises(LookupError, match="docstring of speed"):
+        filled(f"<!--options {__name__}:Undocumented--><!---->")
 
 
 def test_a_query_that_finds_nothing_fails():
