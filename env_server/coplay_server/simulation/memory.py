@@ -45,7 +45,7 @@ def _stop_one_if_over(
     if total > limit and (measured := _with_workers(sessions)):
         culprit = max(measured, key=lambda simulator: simulator.worker_growth)
         culprit.stop_workers(
-            f"its processes held {culprit.worker_memory / MIB:,.0f} MiB of memory. That brought the "
-            f"simulators to {total / MIB:,.0f} MiB, which is over {name}, {limit / MIB:,.0f} MiB. "
-            f"{limits.how_to_raise('max_memory_bytes')}"
+            f"its processes held {culprit.worker_memory / MIB:,.0f} MiB of memory. That brought "
+            f"the simulators to {total / MIB:,.0f} MiB, which is over {name}, "
+            f"{limit / MIB:,.0f} MiB. {limits.how_to_raise('max_memory_bytes')}"
         )

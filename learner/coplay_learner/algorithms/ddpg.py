@@ -21,7 +21,7 @@ class DDPGOptions(ReplayOptions):
     """The options of the DDPG family. Its actions are uniformly random during the warm-up."""
 
     n_steps: int = Field(5, ge=1, le=1000)
-    """The steps of real reward in a critic's target, before it bootstraps."""
+    """The steps of real reward in a critic's TD target, before it bootstraps."""
     noise: float = Field(0.3, ge=0, le=10)
     """The standard deviation of the exploration noise, where the actions' bounds are -1 and 1."""
     noise_correlation: float = Field(0.0, ge=0, lt=1)

@@ -27,7 +27,7 @@ class IGEOptions(DDPGOptions):
     beta: float = Field(0.1, ge=0)
     """The scale of the emotion reward, which is beta (xi - gap). The paper gives no value."""
     xi: float = Field(0.5, ge=0, le=1)
-    """The relative gap between a critic's value and its target below which the emotion reward is
+    """The relative gap between a critic's value and its TD target below which the emotion reward is
     positive. The paper gives no value."""
 
 

@@ -40,8 +40,8 @@ class VDNOptions(ReplayOptions, PolicyOptions):
     window: int = Field(8, ge=1, le=1000)
     """The consecutive steps in a window, which is one sample from the replay."""
     td_lambda: float = Field(0.6, ge=0, le=1)
-    """The lambda of the targets' returns. At 0 a target looks one step ahead, as in the papers, and
-    at 1 to the end of its window."""
+    """The lambda of the TD targets. At 0 they look one step ahead, as in the papers, and at 1 to
+    the end of their window."""
     epsilon: float = Field(0.05, ge=0, le=1)
     """The chance of a random action, once it has fallen from 1 over `epsilon_steps`."""
     epsilon_steps: int = Field(50_000, ge=1)

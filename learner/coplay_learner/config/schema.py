@@ -166,20 +166,20 @@ class CurriculumConfig(Options):
 
     stages: list[dict[str, Any]] | Literal["auto"] = Field([])
     """The source stages, each with its `steps`, `env`, `tasks`, `eval` and `algorithm` keys, and
-    perhaps a `win_rate` that ends it. "auto" halves the target's teams down to three agents."""
+    perhaps a `win_rate` that ends it. "auto" halves the teams again and again, down to three."""
     set: dict[str, Any] = Field({})
-    """Config keys that apply to every stage before the target, unless it has its own."""
+    """Config keys that apply to every stage before the target task, unless it has its own."""
     method: Literal["meta", "warm", "direct"] = "meta"
-    """With "meta" the target starts from a meta-model of all the source stages, and with "warm"
-    from the last source. "direct" skips the stages."""
+    """With "meta" the target task starts from a meta-model of all the source stages, and with
+    "warm" from the last source. "direct" skips the stages."""
     meta: dict[str, Any] = Field({})
     """Config keys for the stage that trains the meta-model."""
     chain: bool = True
-    """Whether each stage before the target starts from the one before it, or from new weights."""
+    """Whether each stage before the target task starts from the one before, or from new weights."""
     distillation: float = Field(1.0, ge=0)
     """The weight of the meta-model's KL loss towards the source policies."""
     target_distillation: float = Field(0.0, ge=0)
-    """The weight of a KL loss, in the target stage, towards the policy that it started from."""
+    """The weight of a KL loss, on the target task, towards the policy that it started from."""
     metric: str = "won"
     """The `info` key whose mean counts as the win rate, in stages, schedules and `active_tasks`.
     For a stage, it may also be "return"."""
