@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, cast
 
@@ -191,33 +191,9 @@ class Spec:
         return [actions.bounds(agent.action_space) for agent in self.agents]
 
 
-_PLAIN = (
-    "name",
-    "version",
-    "description",
-    "state_size",
-    "state_repeats_observations",
-    "masked",
-    "deterministic",
-    "snapshots",
-    "renders",
-    "replays",
-    "fingerprint",
-    "max_episode_steps",
-    "suggested_copies",
-    "unavailable",
-    "mask_source",
-    "code_digest",
-)
+_PLAIN = [each.name for each in fields(Spec) if each.type in (bool, int, str)]
 """These fields are the same in the contract as in Python."""
-_LISTS_OF_NAMES = (
-    "choices",
-    "action_columns",
-    "defining_options",
-    "limiting_options",
-    "observation_sets",
-    "state_sets",
-)
+_LISTS_OF_NAMES = [each.name for each in fields(Meaning) if each.type == tuple[str, ...]]
 """These fields of a meaning are tuples in Python."""
 
 
