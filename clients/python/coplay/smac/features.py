@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coplay.battles.teams import Teams
 from coplay.battles.units import MAP_SIZE
 from coplay.smac.settings import Switches
 from coplay.smac.units import Unit
@@ -20,12 +21,11 @@ _HEIGHT_OF_A_LEVEL = 1 / 8
 class Features:
     """Knows the sizes of an observation's four parts, and puts one together."""
 
-    def __init__(
-        self, switches: Switches, spec: Spec, ally_shields: int, enemy_shields: int
-    ) -> None:
+    def __init__(self, switches: Switches, spec: Spec) -> None:
+        teams = Teams.of(spec.options)
         self._switches = switches
         self._parts = spec.observation_parts
-        self._vitals = {"allies": 1 + ally_shields, "enemies": 1 + enemy_shields}
+        self._vitals = {"allies": 1 + teams.has_shields(0), "enemies": 1 + teams.has_shields(1)}
         self._actions_shape = spec.num_agents, spec.num_choices
         self._walkable = _grid(spec.details["ground"]) == "#"
         self._heights = _grid(spec.details["heights"]).astype(int) * _HEIGHT_OF_A_LEVEL

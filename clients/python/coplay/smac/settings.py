@@ -107,19 +107,16 @@ def read_switches(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_options(options: Mapping[str, Any], switches: Switches) -> None:
     """Refuses the battle's options under which SMAC's class would drop or misread something."""
-    if options.get("opponent") == "agents":
-        raise InvalidArgumentError(
-            "SMAC's class plays one side: for opponent='agents', use coplay.parallel_env"
-        )
-    if options.get("observation") == "entities":
-        raise InvalidArgumentError(
-            "SMAC's class has SMAC's state: for observation='entities', use coplay.parallel_env"
-        )
+    for key, value, reason in (
+        ("opponent", "agents", "plays one side"),
+        ("observation", "entities", "has SMAC's state"),
+        ("reward", "local", "pays the team one reward"),
+    ):
+        if options.get(key) == value:
+            raise InvalidArgumentError(
+                f"SMAC's class {reason}: for {key}={value!r}, use coplay.parallel_env"
+            )
     reward = options.get("reward", "smac")
-    if reward == "local":
-        raise InvalidArgumentError(
-            "SMAC's class pays the team one reward: for reward='local', use coplay.parallel_env"
-        )
     if reward != "smac" and (switches.reward_sparse or not switches.has_default_pay):
         raise InvalidArgumentError(
             f"SMAC's reward switches would replace reward={brief(reward)}: give one or the other"

@@ -92,10 +92,10 @@ class StarCraft2Env(Switches, MultiAgentEnv):
             self._env = self._client.make(
                 f"{engine}-{scenario}", seed=seed, autoreset=False, options=chosen | (options or {})
             )
+            self._describe_map(race=scenario.partition("_")[0])
         except BaseException:
             self._client.close()
             raise
-        self._describe_map(race=scenario.partition("_")[0])
         self.agents: Units = {}
         self.enemies: Units = {}
         self.last_action = np.zeros((self.n_agents, self.n_actions))
@@ -184,11 +184,11 @@ class StarCraft2Env(Switches, MultiAgentEnv):
         options = self._env.spec.options
         if (options["observation"], options["order"]) != ("smac", "fixed"):
             raise UnsupportedError("SMACv2's names do not fit another `observation` or `order`")
-        return names.observation_names(self, self._layout)
+        return names.observation_names(self, self._env.spec)
 
     def get_state_feature_names(self) -> list[str]:
         """Returns SMACv2's name for each column of the state."""
-        return names.state_names(self, self._layout)
+        return names.state_names(self, self._env.spec)
 
     def get_state(self) -> Array:
         if self.obs_instead_of_state:
@@ -364,7 +364,6 @@ class StarCraft2Env(Switches, MultiAgentEnv):
         """Sets the attributes that follow from the teams. SMACv2's scenarios begin with a race."""
         spec = self._env.spec
         if not spec.num_choices:
-            self.close()
             raise InvalidArgumentError("StarCraft2Env needs discrete actions")
         self._teams = teams = Teams.of(spec.options)
         self.n_agents, self.n_enemies = teams.sizes
@@ -380,16 +379,7 @@ class StarCraft2Env(Switches, MultiAgentEnv):
         self.ally_state_attr_names += ["shield"] * self.shield_bits_ally + types
         self.enemy_state_attr_names = ["health", "rel_x", "rel_y"]
         self.enemy_state_attr_names += ["shield"] * self.shield_bits_enemy + types
-        self._features = Features(self, spec, self.shield_bits_ally, self.shield_bits_enemy)
-        self._layout = names.Layout(
-            agents=self.n_agents,
-            enemies=self.n_enemies,
-            actions=self.n_actions,
-            type_bits=self.unit_type_bits,
-            ally_shields=self.shield_bits_ally,
-            enemy_shields=self.shield_bits_enemy,
-            own_position=spec.options["obs_own_pos"],
-        )
+        self._features = Features(self, spec)
 
     def _heuristic_actions(self, given: Any) -> Array:
         """Writes the heuristic's choices over the given actions, and returns those to play."""
