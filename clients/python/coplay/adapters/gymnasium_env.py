@@ -39,15 +39,12 @@ def vector_env(
     `autoreset_mode` is Gymnasium's. Any other keywords are the environment's options.
     """
     mode = AutoresetMode(autoreset_mode)
-    settings: dict[str, Any] = {
-        "credentials": credentials,
-        "seed": seed,
-        "timeout": timeout,
-        "autoreset_mode": mode,
-    }
-    remake = functools.partial(vector_env, name, num_envs, server, **settings, **options)
+    access: dict[str, Any] = {"credentials": credentials, "timeout": timeout}
+    remake = functools.partial(
+        vector_env, name, num_envs, server, seed=seed, autoreset_mode=mode, **access, **options
+    )
     with contextlib.ExitStack() as on_failure:
-        client = on_failure.enter_context(connect(server, timeout=timeout, credentials=credentials))
+        client = on_failure.enter_context(connect(server, **access))
         spec = client.describe(name, options=options)
         _require_alike_agents(spec)
         restarts = mode is AutoresetMode.SAME_STEP

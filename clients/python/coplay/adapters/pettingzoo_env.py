@@ -43,15 +43,12 @@ def parallel_env(
     """
     if render_mode not in (None, "rgb_array"):
         raise InvalidArgumentError(f"render_mode is {brief(render_mode)}, not None or 'rgb_array'")
-    settings: dict[str, Any] = {
-        "server": server,
-        "credentials": credentials,
-        "seed": seed,
-        "timeout": timeout,
-    }
-    remake = functools.partial(parallel_env, name, render_mode=render_mode, **settings, **options)
+    access: dict[str, Any] = {"credentials": credentials, "timeout": timeout}
+    remake = functools.partial(
+        parallel_env, name, server=server, seed=seed, render_mode=render_mode, **access, **options
+    )
     with contextlib.ExitStack() as on_failure:
-        client = on_failure.enter_context(connect(server, timeout=timeout, credentials=credentials))
+        client = on_failure.enter_context(connect(server, **access))
         spec = client.describe(name, options=options)
         fields = ["action_mask", "transcripts" if spec.hosted else "state"]
         typed = spec.hosted and has_images(spec)
