@@ -256,6 +256,16 @@ class RunConfig(Options):
         return bool(self.tasks or self.eval.tasks)
 
     @property
+    def chooses_tasks(self) -> bool:
+        """Whether only some of the training tasks play each rollout."""
+        return 0 < self.curriculum.active_tasks < len(self.tasks)
+
+    @property
+    def deals_tasks(self) -> bool:
+        """Whether each task that is drawn plays on one worker, and not in parts on all of them."""
+        return self.chooses_tasks and self.curriculum.active_tasks % self.workers == 0
+
+    @property
     def algorithm_name(self) -> Any:
         """The value of `algorithm.name`, which `algorithm_type` checks."""
         return self.algorithm.get("name", "ppo")

@@ -43,7 +43,7 @@ class Coach(Stateful):
         config, count = mixture.config, len(mixture.tasks)
         self._mixture = mixture
         self._metric = config.curriculum.metric
-        self._chooses = mixture.chooses_tasks
+        self._chooses = config.chooses_tasks
         self._follows = [number for number in range(count) if needs_win_rate(mixture, number)]
         self._round_length = config.algorithm["rollout_steps"] if self._chooses else _ROUND_STEPS
         self._period = _ROUND_STEPS * sum(map(mixture.copies_in_play, range(count)))
@@ -57,7 +57,7 @@ class Coach(Stateful):
     @property
     def playing(self) -> list[int]:
         """The numbers of those active tasks that this worker plays."""
-        is_dealt = self._mixture.deals_tasks
+        is_dealt = self._mixture.config.deals_tasks
         return self.active[worker_index() :: worker_count()] if is_dealt else self.active
 
     def count(self, steps: list[Step]) -> None:
@@ -125,7 +125,7 @@ class Coach(Stateful):
 def check(mixture: Mixture) -> None:
     """Refuses a mixture whose win rates cannot be followed, or whose tasks cannot take turns."""
     config = mixture.config
-    if mixture.chooses_tasks and not isinstance(config.algorithm_options, OnPolicyOptions):
+    if config.chooses_tasks and not isinstance(config.algorithm_options, OnPolicyOptions):
         raise UnsupportedError(
             f"curriculum.active_tasks draws tasks for each rollout, and {config.algorithm['name']} "
             "has none: set it to 0"
@@ -142,4 +142,4 @@ def check(mixture: Mixture) -> None:
 def needs_win_rate(mixture: Mixture, number: int) -> bool:
     """Says whether the automatic curriculum follows a task, to draw it or to schedule an option."""
     schedules = mixture.tasks[number].config.env.schedule.values()
-    return mixture.chooses_tasks or any(each.win_rate for each in schedules)
+    return mixture.config.chooses_tasks or any(each.win_rate for each in schedules)

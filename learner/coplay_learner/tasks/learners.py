@@ -45,7 +45,7 @@ class Learners:
         updates = [_update_of(learner) for learner in self._active]
         for update in updates:
             update.tasks, update.share = updates, 1 / len(updates)
-            update.has_whole_task = self._mixture.deals_tasks
+            update.has_whole_task = self._mixture.config.deals_tasks
 
     def act(self, steps: Sequence[Step]) -> Iterator[Array]:
         """Yields each task's actions, so that one task can play while the next is decided."""
@@ -135,7 +135,7 @@ def _require_one_batch(mixture: Mixture, *, has_teachers: bool) -> None:
     )
     if has_teachers:
         raise PreconditionError(f"{reason}, with one teacher: set curriculum.method to 'warm'")
-    if mixture.chooses_tasks:
+    if mixture.config.chooses_tasks:
         raise PreconditionError(f"{reason}, all the time: set curriculum.active_tasks to 0")
     for task in mixture.tasks:
         if not same_shapes(first.spec, task.spec) or first.spec.infos != task.spec.infos:

@@ -67,16 +67,6 @@ class Mixture:
         return self.config.changed({"env.num_envs": sum(task.copies for task in self.tasks)})
 
     @property
-    def chooses_tasks(self) -> bool:
-        """Whether only some of the training tasks play each rollout."""
-        return _chooses_tasks(self.config)
-
-    @property
-    def deals_tasks(self) -> bool:
-        """Whether each task that is drawn plays on one worker, and not in parts on all of them."""
-        return deals_tasks(self.config)
-
-    @property
     def acts_ahead(self) -> bool:
         """Whether a batch gets its next actions as it arrives, while others are still under way.
 
@@ -93,7 +83,7 @@ class Mixture:
 
     def copies_in_play(self, number: int) -> int:
         """Returns how many of a training task's copies step, on all workers, when it plays."""
-        return self.tasks[number].copies // (self.config.workers if self.deals_tasks else 1)
+        return self.tasks[number].copies // (self.config.workers if self.config.deals_tasks else 1)
 
     def records(self, weights_digests: Mapping[str, str]) -> tuple[TaskRecord, ...]:
         """Returns the record of every task."""
@@ -142,15 +132,6 @@ class Mixture:
                     raise InvalidArgumentError(reason)
 
 
-def _chooses_tasks(config: RunConfig) -> bool:
-    return 0 < config.curriculum.active_tasks < len(config.tasks)
-
-
-def deals_tasks(config: RunConfig) -> bool:
-    """Says whether the tasks of a round can be dealt out to the workers, as many to each."""
-    return _chooses_tasks(config) and config.curriculum.active_tasks % config.workers == 0
-
-
 def _task(
     name: str, share: Fraction, entry: TaskConfig, config: RunConfig, client: coplay.Client
 ) -> Task:
@@ -163,9 +144,9 @@ def _task(
         )
     copies = own.env.num_envs
     if config.tasks and "num_envs" not in entry.env:
-        part = Fraction(1, config.curriculum.active_tasks) if _chooses_tasks(config) else share
+        part = Fraction(1, config.curriculum.active_tasks) if config.chooses_tasks else share
         copies = math.ceil(copies * part / config.workers) * config.workers
-    if share and deals_tasks(config):
+    if share and config.deals_tasks:
         copies *= config.workers  # Any worker may be dealt the task, so each has a whole batch.
     return Task(name, own, spec, float(share), copies)
 

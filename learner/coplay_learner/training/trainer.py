@@ -228,7 +228,7 @@ class Trainer:
         """Lets the tasks play that the coach has chosen."""
         self._active = [self.batches[number] for number in self.coach.playing]
         self._active_copies = sum(map(self.mixture.copies_in_play, self.coach.active))
-        if self.mixture.chooses_tasks:
+        if self.mixture.config.chooses_tasks:
             self._learners.activate(self.coach.playing)
 
     def _follow_schedules(self) -> None:

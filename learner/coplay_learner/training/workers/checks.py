@@ -14,7 +14,6 @@ from coplay_learner.config.sources import leaves
 from coplay_learner.distributed import worker_count, worker_index
 from coplay_learner.state import tensors_in
 from coplay_learner.store import provenance
-from coplay_learner.tasks.mixture import deals_tasks
 from coplay_learner.tasks.stages import Stage
 from coplay_learner.training.workers import messages
 
@@ -41,7 +40,7 @@ def check_divisible(config: RunConfig) -> None:
             f"{name} cannot train with {workers} workers. The algorithms that can: "
             f"{', '.join(able)}"
         )
-    if deals_tasks(config):
+    if config.deals_tasks:
         return
     own_counts = [entry.env.get("num_envs", workers) for entry in config.tasks]
     for copies in own_counts or [config.env.num_envs]:
