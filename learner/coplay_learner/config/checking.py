@@ -27,7 +27,8 @@ def check(
     spec, unknown_options = describe(config, client)
     if spec.unavailable and must_be_available:
         raise PreconditionError(f"{spec.name} is not available: {spec.unavailable}")
-    if not config.with_teams(spec).opposing_teams:
+    spec = config.with_teams(spec)
+    if not spec.opposing_teams:
         _check_actions(config, spec)
     if unknown_options:
         key = min(unknown_options)
@@ -35,11 +36,11 @@ def check(
             f"unknown {spec.name} option {brief(key)}: {suggest(key, spec.options)} "
             "(--set 'env.options={}' drops the options of a preset)"
         )
-    spec = config.with_teams(spec)
     if spec.opposing_teams:
         _check_teams(config, spec)
+    elif config.players or config.pool.share:
+        raise needs_teams(next(iter(config.players), "pool.share"), spec)
     else:
-        _check_needs_no_teams(config, spec)
         _check_algorithm(config, spec)
     _check_schedules(config, spec, client)
     for key, copies in (("env", config.env.num_envs), ("eval", config.eval.num_envs)):
@@ -133,12 +134,6 @@ def _check_teams(config: RunConfig, spec: coplay.Spec) -> None:
         with naming(f"team {team!r}"):
             _check_actions(own, roles.views[team].spec)
             _check_algorithm(own, roles.views[team].spec)
-
-
-def _check_needs_no_teams(config: RunConfig, spec: coplay.Spec) -> None:
-    keys = [*config.players, *(["pool.share"] if config.pool.share else [])]
-    if keys:
-        raise needs_teams(keys[0], spec)
 
 
 def _check_algorithm(config: RunConfig, spec: coplay.Spec) -> None:

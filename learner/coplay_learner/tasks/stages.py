@@ -57,7 +57,10 @@ def plan(config: RunConfig, client: coplay.Client) -> list[Stage]:
     for number, stage in enumerate(stages[:-1], start=1):
         with naming(f"stage {number}"):
             stage.mixture.require_one_policy()
-            _check_fit(stage, target)
+            if reason := fitting.obstacle(
+                stage.config, stage.mixture.spec, target.config, target.mixture.spec
+            ):
+                raise PreconditionError(f"it cannot share a policy with the target: {reason}")
     return stages
 
 
@@ -172,12 +175,6 @@ def _meta_stage(config: RunConfig, sources: list[Stage], client: coplay.Client) 
         teachers=tuple(teachers) if settings.distillation else (),
         distillation=settings.distillation,
     )
-
-
-def _check_fit(stage: Stage, target: Stage) -> None:
-    reason = fitting.obstacle(stage.config, stage.mixture.spec, target.config, target.mixture.spec)
-    if reason:
-        raise PreconditionError(f"it cannot share a policy with the target: {reason}")
 
 
 def _check_metric(key: str, metric: str, mixture: Mixture) -> None:

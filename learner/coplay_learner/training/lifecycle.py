@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import coplay
-from coplay.errors import PreconditionError, naming
+from coplay.errors import PreconditionError, UnsupportedError, naming
 from coplay_learner.config import building
 from coplay_learner.config.checking import require_trainable
 from coplay_learner.config.schema import RunConfig
@@ -27,7 +27,7 @@ from coplay_learner.tasks.stages import Stage, plan, stages_of
 from coplay_learner.tasks.undeclared_teams import refuse_undeclared
 from coplay_learner.training.loop import Loop, Watcher
 from coplay_learner.training.saving import Saver
-from coplay_learner.training.seats.seat import RunSeat, check_seat
+from coplay_learner.training.seats.seat import RunSeat
 from coplay_learner.training.summary import summarize
 from coplay_learner.training.workers import checks, messages
 from coplay_learner.training.workers.barrier import Barrier
@@ -52,7 +52,10 @@ def train(
     finds in the folder. A config with `seats` needs a `seat`. The servers know the run by `name`,
     or else by its folder's.
     """
-    check_seat(config, seat)
+    if config.seats.is_used and seat is None:
+        raise UnsupportedError(
+            "a config with `seats` trains only with `coplay train --tickets DIR`"
+        )
     if resume and run.config_path.is_file():
         config = run.read_as_stored(config)
     with contextlib.ExitStack() as stack:

@@ -56,7 +56,7 @@ class Loop:
     """
 
     def __init__(
-        self, stages: Sequence[Stage], client: coplay.Client, seat: RunSeat | None = None
+        self, stages: Sequence[Stage], client: coplay.Client, seat: RunSeat | None
     ) -> None:
         self.stages = stages
         self.config = stages[-1].config
@@ -117,9 +117,30 @@ class Loop:
                 self.waiting.warn_once(acts_ahead=self.stage.mixture.acts_ahead)
         save_checkpoint()
 
-    def start(self, initial: SavedPolicy | None) -> None:
-        """Begins the first stage, from the first worker's `initial` policy or from new weights."""
-        self._enter_stage(initial)
+    def start(
+        self, initial: SavedPolicy | None, stop_waiting: Callable[[], bool] = lambda: True
+    ) -> None:
+        """Begins the present stage, from the first worker's `initial` policy or new weights."""
+        self.close()
+        mixture, config = self.stage.mixture, self.stage.mixture.algorithm_config
+        building.set_up_torch(config)
+        teachers = [
+            _with_first_workers_policy(self._policy_of(teacher).reshaped(config, task.spec))
+            for task, teacher in zip(mixture.tasks, self.stage.teachers, strict=False)
+        ]
+        if initial is None:
+            algorithm = building.construct(config, mixture.spec)
+        elif self.stage_index:
+            algorithm = initial.reshaped(config, mixture.spec)
+        else:
+            algorithm = initial.transfer(config, mixture.spec)
+        learners = Learners(
+            mixture, _with_first_workers_policy(algorithm), teachers, self.stage.distillation
+        )
+        self.trainer = wait_for_room(
+            lambda: Trainer(mixture, self._client, learners, self._seat, self.waiting), stop_waiting
+        )
+        self.close = self.trainer.close
 
     def resume(self, checkpoint: Checkpoint | None) -> None:
         """Goes on from the first worker's checkpoint. The others give None."""
@@ -128,7 +149,7 @@ class Loop:
         self.builds = checkpoint["builds"]
         self._earlier_steps = checkpoint["earlier_steps"]
         self._finished = checkpoint["finished_stages"]
-        self._enter_stage(None)
+        self.start(None)
         self.trainer.resume(checkpoint["trainer"])
 
     def checkpoint(self) -> Checkpoint:
@@ -233,31 +254,7 @@ class Loop:
         self._earlier_steps = self.steps
         self._finished.append(copy.deepcopy(self.trainer.policy_state()))
         parent = self.stage.parent
-        self._enter_stage(None if parent is None else self._policy_of(parent), should_stop)
-
-    def _enter_stage(
-        self, initial: SavedPolicy | None, stop_waiting: Callable[[], bool] = lambda: True
-    ) -> None:
-        self.close()
-        mixture, config = self.stage.mixture, self.stage.mixture.algorithm_config
-        building.set_up_torch(config)
-        teachers = [
-            _with_first_workers_policy(self._policy_of(teacher).reshaped(config, task.spec))
-            for task, teacher in zip(mixture.tasks, self.stage.teachers, strict=False)
-        ]
-        if initial is None:
-            algorithm = building.construct(config, mixture.spec)
-        elif self.stage_index:
-            algorithm = initial.reshaped(config, mixture.spec)
-        else:
-            algorithm = initial.transfer(config, mixture.spec)
-        learners = Learners(
-            mixture, _with_first_workers_policy(algorithm), teachers, self.stage.distillation
-        )
-        self.trainer = wait_for_room(
-            lambda: Trainer(mixture, self._client, learners, self._seat, self.waiting), stop_waiting
-        )
-        self.close = self.trainer.close
+        self.start(None if parent is None else self._policy_of(parent), should_stop)
 
     def _policy_of(self, stage: int) -> SavedPolicy:
         return SavedPolicy.of(self.stages[stage].config, self._finished[stage])

@@ -153,14 +153,6 @@ class RunSeat:
         raise KeyboardInterrupt
 
 
-def check_seat(config: RunConfig, seat: RunSeat | None) -> None:
-    """Refuses to train alone, as a study would, when the config says that others play too."""
-    if config.seats.is_used and seat is None:
-        raise UnsupportedError(
-            "a config with `seats` trains only with `coplay train --tickets DIR`"
-        )
-
-
 def _agents_of(spec: Spec, team: str) -> list[str]:
     return [agent.name for agent in spec.agents if agent.team == team]
 

@@ -24,7 +24,7 @@ from torch.distributed.rendezvous import rendezvous
 import coplay
 from coplay.errors import CoplayError, UnavailableError
 from coplay_learner.config.schema import RunConfig
-from coplay_learner.distributed import WorkerLostError, worker_index
+from coplay_learner.distributed import WorkerLostError
 from coplay_learner.training import lifecycle, terminal
 from coplay_learner.training.workers.checks import check_divisible
 
@@ -46,7 +46,6 @@ def torchrun_group(config: RunConfig, timeout: float) -> Iterator[None]:
     """Makes this process one of the workers that `torchrun` has started."""
     check_divisible(config)
     with _process_group(timeout, _store_of_this_attempt, int(os.environ["RANK"]), config.workers):
-        _quieten_unless_first()
         yield
 
 
@@ -72,7 +71,8 @@ def local_group(
             children.append(_Child(job, index))
             stack.callback(children[-1].kill)
         for child in children:
-            child.wait_until_ready()
+            if failure := child.next_report():
+                raise failure
         with _local_process_group(job, 0):
             try:
                 yield
@@ -108,11 +108,6 @@ class _Child:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, usual)
             writer.close()
-
-    def wait_until_ready(self) -> None:
-        failure = self.next_report()
-        if failure:
-            raise failure
 
     def next_report(self) -> CoplayError | None:
         """Waits for the worker's next report, or for its death."""
@@ -153,7 +148,6 @@ def _work(job: _Job, index: int, reports: Any) -> None:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             reports.send(None)
             with _local_process_group(job, index), job.connect() as client:
-                _quieten_unless_first()
                 lifecycle.follow(job.config, client, should_stop)
     except KeyboardInterrupt:
         reports.send(UnavailableError("it was interrupted"))
@@ -169,12 +163,6 @@ def end_with_parent() -> None:
     assert parent is not None
     parent.join()
     os._exit(1)
-
-
-def _quieten_unless_first() -> None:
-    """The first worker gives the run's warnings. Those about its own servers, each still gives."""
-    if worker_index():
-        logging.getLogger("coplay_learner").setLevel(logging.ERROR)
 
 
 def _cores_to_pin(config: RunConfig) -> list[int]:
@@ -243,6 +231,9 @@ def _process_group(
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
         raise WorkerLostError(f"the workers could not reach each other: {cause}") from None
+    if index:
+        # The first worker gives the run's warnings. Those about its own servers, each still gives.
+        logging.getLogger("coplay_learner").setLevel(logging.ERROR)
     try:
         yield
     finally:
