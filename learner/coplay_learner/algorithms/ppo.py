@@ -123,7 +123,7 @@ def generalized_advantages(errors: Array, cut: Array, gamma: float, lam: float) 
     return advantage
 
 
-def normalized(advantage: Tensor, acted: Tensor, *, alone: bool = False) -> Tensor:
+def normalized(advantage: Tensor, acted: Tensor, *, alone: bool) -> Tensor:
     """Gives each group's advantages a mean of 0 and a deviation of 1, over the rows that acted.
 
     Those are the rows of all workers, unless this one is `alone` with its task.

@@ -16,7 +16,7 @@ from coplay_learner.data.replay import Replay, Windows
 from coplay_learner.data.returns import value_of_choice
 from coplay_learner.data.samples import weighted_mean
 from coplay_learner.nn.distributions import masked
-from coplay_learner.nn.heads import ActionValueHead
+from coplay_learner.nn.heads import HEAD_GAIN, ActionValueHead
 from coplay_learner.nn.layers import Size
 from coplay_learner.nn.layouts import action_layout
 from coplay_learner.nn.memory import History
@@ -153,7 +153,7 @@ class VDN(ComposedAlgorithm[VDNOptions]):
     def build_head(self, features: Size) -> nn.Module:
         if self.options.point_at or aimed_set(self.spec):
             return super().build_head(features)
-        return ActionValueHead(features, action_layout(self.spec))
+        return ActionValueHead(features, action_layout(self.spec), HEAD_GAIN)
 
     def build_exploration(self) -> Exploration:
         return EpsilonGreedy(self.options.epsilon, self.options.epsilon_steps, self.rng)

@@ -53,7 +53,7 @@ class Collector(Stateful):
         spec: Spec,
         num_envs: int,
         device: torch.device,
-        dtype: torch.dtype = torch.float32,
+        dtype: torch.dtype,
     ) -> None:
         self.exploration = exploration
         self.buffer = buffer

@@ -25,7 +25,7 @@ class GaussianHead(Linear):
     It learns a standard deviation that is the same in every state.
     """
 
-    def __init__(self, inputs: Size, outputs: Size, initial_std: float, choices: int = 0) -> None:
+    def __init__(self, inputs: Size, outputs: Size, initial_std: float, choices: int) -> None:
         super().__init__(inputs, outputs, HEAD_GAIN)
         self.choices = choices
         parts = self.out_features - choices
@@ -44,9 +44,6 @@ class GaussianHead(Linear):
 
 class ActionValueHead(Linear):
     """Gives action values in float32, as bfloat16 would round the small gaps between them away."""
-
-    def __init__(self, inputs: Size, outputs: Size) -> None:
-        super().__init__(inputs, outputs, HEAD_GAIN)
 
     def forward(self, input: Tensor) -> Tensor:
         with torch.autocast(input.device.type, enabled=False):

@@ -14,7 +14,7 @@ _log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """Holds the last two checkpoints. `migration.upgrade` brings what it reads up to date."""
+    """Holds the last two checkpoints. `migrations.checkpoint` brings what it reads up to date."""
 
     def __init__(self, run: Path) -> None:
         self._folder = run / "checkpoints"
