@@ -86,9 +86,9 @@ class AgentView:
         ]
 
 
-def rounded(numbers: Array) -> list[Any]:
-    """Returns numbers to three decimals, with None for those that JSON cannot hold."""
-    listed = np.asarray(numbers, float).round(3).tolist()
+def rounded(numbers: Array, decimals: int = 3) -> list[Any]:
+    """Returns numbers to that many decimals, with None for those that JSON cannot hold."""
+    listed = np.asarray(numbers, float).round(decimals).tolist()
     return [number if math.isfinite(number) else None for number in listed]
 
 

@@ -16,6 +16,8 @@ from coplay_learner.training.episodes import Episodes
 from coplay_learner.watch.agents import AgentView, picture_address, rounded
 
 _FRAME_PIXELS = 640
+_REWARD_DECIMALS = 9
+"""The page sums the rewards, so their rounding must not add up to a digit that it shows."""
 _MOST_BYTES = 48 << 20
 """A recording stops at about this size, which a browser still handles with ease."""
 
@@ -57,7 +59,7 @@ class Recorder:
             totals.add(step)
             episode.length += 1
             if record:
-                episode.steps.append(shown | {"rewards": rounded(step.reward[0])})
+                episode.steps.append(shown | {"rewards": rounded(step.reward[0], _REWARD_DECIMALS)})
                 size += len(json.dumps(shown))
         if step.lost[0]:
             episode.notes.append("The game crashed, and the episode was lost.")

@@ -149,7 +149,7 @@ class Viewer:
             "task": as_json([played]),
             "isGreedy": greedy,
             "reportsWins": f"won{suffix}" in spec.infos,
-            "results": {key: round(value, 4) for key, value in episode.means.items()},
+            "results": episode.means,
             "notes": notes + episode.notes,
             "whyNoFrames": recorder.why_no_frames,
             "agents": [agent.describe() for agent in recorder.agents],

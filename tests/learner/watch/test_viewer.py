@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,14 @@ def test_an_episode_has_what_the_policy_saw_and_did(server, run):
     masks = [np.isin(np.arange(9), legal) for legal in first["legal"]]
     seen = [np.concatenate(parts) for parts in first["observations"]]
     assert load_policy(run)(seen, masks).tolist() == first["chosen"]
+
+
+def test_the_rewards_that_the_page_sums_give_the_return_beside_them(server):
+    with viewing(server, Path("pretrained:battles")) as viewer:
+        episode = viewer.episode("latest", 1, "any", greedy=True)
+    total = sum(step["rewards"][0] for step in episode["steps"][:-1])
+    assert total > 0
+    assert total == pytest.approx(episode["results"]["return"], abs=1e-5)
 
 
 @pytest.mark.slow
