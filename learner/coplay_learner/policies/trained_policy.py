@@ -60,19 +60,21 @@ class TrainedPolicy:
         """Clears the memory of every copy at the next call on plain arrays."""
         self._starts_afresh = True
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> Any:
         # An algorithm of a user's own may return a closure as its policy.
-        return _unpickle, (cloudpickle.dumps(vars(self)),)
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, attributes: bytes) -> None:
+        vars(self).update(pickle.loads(attributes))
 
     def _rows(self, observation: ArrayLike) -> tuple[Array, bool]:
         """Returns [B, N, O] rows, and whether the caller gave the axis B."""
         spec, numbers = self.spec, np.array(observation, np.float32)
         agents, size = spec.num_agents, spec.observation_size
         for shape in ((size,), spec.agents[0].observation_space.shape or (size,)):
-            if np.prod(shape) == size and numbers.shape == (agents, *shape):
-                return numbers.reshape(1, agents, size), False
-            if np.prod(shape) == size and numbers.shape[1:] == (agents, *shape):
-                return numbers.reshape(-1, agents, size), True
+            one_copy = (agents, *shape)
+            if np.prod(shape) == size and one_copy in (numbers.shape, numbers.shape[1:]):
+                return numbers.reshape(-1, agents, size), numbers.shape != one_copy
         raise InvalidArgumentError(
             f"observation has the shape {list(numbers.shape)}, but {spec.name} needs "
             f"[{agents}, {size}] or [copies, {agents}, {size}]"
@@ -115,9 +117,3 @@ def _shaped(name: str, given: ArrayLike, dtype: type, shape: tuple[int, ...]) ->
             f"{name} has the shape {list(array.shape)}, but needs {list(shape)}"
         )
     return array.reshape(shape)
-
-
-def _unpickle(attributes: bytes) -> TrainedPolicy:
-    policy = TrainedPolicy.__new__(TrainedPolicy)
-    vars(policy).update(pickle.loads(attributes))
-    return policy

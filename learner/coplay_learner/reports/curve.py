@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from coplay_learner.reports.plotting import figure, label_steps
+from coplay_learner.reports.plotting import figure
 from coplay_learner.store.formats import Row, split_by_task
 from coplay_learner.store.logbook import evaluation_in, on_target
 from coplay_learner.tasks.coach import needs_win_rate
@@ -55,8 +55,8 @@ def draw_curve(path: Path, title: str, rows: Sequence[Row], stages: Sequence[Sta
             axes = top.add_subplot(lines, columns, place)
             _plot(axes, own, rows)
             _mark_stages(axes, rows, stages)
-            axes.set_ylabel(panel)
-            label_steps(axes)
+            axes.set(xlabel="environment steps", ylabel=panel)
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         _add_legend(top, columns)
         for part in below:
             _draw_each_task(part, mixture, on_target(rows), keys)

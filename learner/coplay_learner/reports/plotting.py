@@ -8,10 +8,8 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib import font_manager
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import EngFormatter
 
 from coplay_learner.store import files
 
@@ -70,8 +68,3 @@ def _further_font(letter: str) -> str | None:
                 if font_manager.get_font(font.fname).get_char_index(ord(letter)):
                     return font.name
     return None
-
-
-def label_steps(axes: Axes) -> None:
-    axes.set_xlabel("environment steps")
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -8,6 +8,7 @@ tables, and then among each table's pairs of arms (Bonferroni's correction).
 """
 
 import enum
+import itertools
 import math
 import warnings
 from collections.abc import Sequence
@@ -54,17 +55,14 @@ def compare(
     ]
 
 
-def has_enough_seeds(first: int, second: int, tables: int = 1) -> bool:
+def has_enough_seeds(first: int, second: int, tables: int) -> bool:
     """Returns whether arms with these numbers of seeds could ever be found to differ."""
     return _can_reject(first, second, ERROR_RATE / tables)
 
 
-def seeds_needed(tables: int = 1) -> int:
+def seeds_needed(tables: int) -> int:
     """Returns the fewest seeds for each arm that allow a verdict."""
-    seeds = 2
-    while not has_enough_seeds(seeds, seeds, tables):
-        seeds += 1
-    return seeds
+    return next(seeds for seeds in itertools.count(2) if has_enough_seeds(seeds, seeds, tables))
 
 
 def _compare_pair(

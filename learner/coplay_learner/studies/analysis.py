@@ -276,8 +276,13 @@ class Analysis:
         """Returns the lines of a sweep, and nothing for any other comparison."""
         if not self.comparison.settings.sweep:
             return []
-        lines = by_series(self.reporting(self.metrics[0]))
-        return [self._line(name, points) for name, points in lines.items()]
+        metric, lines = self.metrics[0], []
+        for name, points in by_series(self.reporting(metric)).items():
+            positions = np.array([point.arm.position for point in points])
+            finals = [point.finals(metric) for point in points]
+            crossing = statistics.crossing(positions, finals, self.threshold)
+            lines.append(Series(name, positions, finals, crossing, points[0].arm.predicted))
+        return lines
 
     def differing_settings(self) -> dict[str, list[Any]]:
         """Returns each config key on which the arms disagree, with each arm's value or None."""
@@ -305,12 +310,6 @@ class Analysis:
             for seed in result.by_seed
         ]
         return np.concatenate(costs)
-
-    def _line(self, name: str, points: list[ArmResult]) -> Series:
-        positions = np.array([point.arm.position for point in points])
-        finals = [point.finals(self.metrics[0]) for point in points]
-        crossing = statistics.crossing(positions, finals, self.threshold)
-        return Series(name, positions, finals, crossing, points[0].arm.predicted)
 
 
 class StudyResults(NamedTuple):

@@ -176,11 +176,9 @@ def _check_reported(metrics: Sequence[str], mixture: Mixture) -> None:
 
 def check_metrics(metrics: Sequence[str], known: Sequence[str]) -> None:
     """Refuses the first metric that is not among the known ones."""
-    unknown = [metric for metric in metrics if metric not in known]
-    if unknown:
-        raise InvalidArgumentError(
-            f"unknown metric {brief(unknown[0])}: {suggest(unknown[0], known)}"
-        )
+    for metric in metrics:
+        if metric not in known:
+            raise InvalidArgumentError(f"unknown metric {brief(metric)}: {suggest(metric, known)}")
 
 
 def read_study(source: str, seeds: int | None = None) -> Study:
@@ -272,9 +270,9 @@ def _arms(settings: ComparisonFile, folder: Path, runs_left: int) -> list[Arm]:
             if runs_left < 0:
                 raise InvalidArgumentError(f"the comparison would have over {MAX_RUNS:,} runs")
             arms += _grid_points(settings, folder, label, own, grid, space)
-    repeated = [name for name, count in Counter(arm.name for arm in arms).items() if count > 1]
-    if repeated:
-        raise InvalidArgumentError(f"two arms would have the name {repeated[0]!r}")
+    for name, count in Counter(arm.name for arm in arms).items():
+        if count > 1:
+            raise InvalidArgumentError(f"two arms would have the name {name!r}")
     return arms
 
 

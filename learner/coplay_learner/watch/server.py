@@ -72,10 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
             if path == "/overview":
                 return HTTPStatus.OK, viewer.overview()
             asked = _EpisodeQuery.model_validate(query)
-            episode = viewer.episode(
-                asked.checkpoint, asked.first, asked.wanted, asked.greedy, asked.task
-            )
-            return HTTPStatus.OK, episode
+            return HTTPStatus.OK, viewer.episode(**asked.model_dump())
         except ValidationError as error:
             problem = error.errors()[0]
             return HTTPStatus.BAD_REQUEST, {"error": f"{problem['loc'][0]}: {problem['msg']}"}

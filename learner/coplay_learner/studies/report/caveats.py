@@ -94,7 +94,7 @@ def _players(run: RunResult, config: RunConfig) -> dict[str, str]:
     tables: dict[str, dict[str, Any]] = {}
     if not any(task.teams for task in run.tasks):
         for key, own in config.players.items():
-            if own.player not in ("learner", "mirror"):
+            if not own.learns:
                 tables[key] = {"player": own.player, "greedy": own.greedy, "weights": own.run}
     for task in run.tasks:
         tables |= {key: tables.get(key, {}) | own for key, own in task.players.items()}
@@ -169,11 +169,7 @@ def _missing_curves(analysis: Analysis) -> Iterator[str]:
     if unread := _runs_where(analysis, lambda run: bool(run.summary) and not run.rows):
         yield f"These runs have no readable metrics.jsonl, and so no learning curve: {unread}."
     for budget in analysis.comparison.settings.budgets:
-        absent = [
-            result.name
-            for result in analysis.with_curves
-            if analysis.at_budget(result, budget) is None
-        ]
+        absent = [arm.name for arm in analysis.with_curves if not analysis.at_budget(arm, budget)]
         if absent:
             yield f"These arms stopped before the budget of {budget:,} steps: {_listed(absent)}."
 

@@ -14,7 +14,7 @@ from coplay_learner.store.folder import RunFolder
 from coplay_learner.studies.analysis import Analysis, StudyResults, in_one_report
 from coplay_learner.studies.identity import may_be_pooled, portable_key, settings_key
 from coplay_learner.studies.names import first_free
-from coplay_learner.studies.plan import Arm, Comparison, Reference, check_metrics
+from coplay_learner.studies.plan import Arm, Comparison, check_metrics
 from coplay_learner.studies.report.caveats import environment_differences
 from coplay_learner.studies.results import ArmResult, RunResult
 from coplay_learner.studies.schema import REPORT_KEYS, ComparisonFile
@@ -23,17 +23,15 @@ from coplay_learner.studies.storage import folder as study_folder
 
 
 class _Found(NamedTuple):
-    """A run, with the name and the report settings that its place gives it."""
+    """A run, with the name that its place gives it."""
 
     origin: str
     """The study and comparison, or the folder, that it was found in."""
     name: str
     config: RunConfig
     run: RunResult
-    settings: dict[str, Any]
-    references: Sequence[Reference] = ()
-    notes: Sequence[str] = ()
-    unstarted_arms: Sequence[str] = ()
+    stored: Analysis | None = None
+    """The study's comparison that it was found in, if any."""
 
 
 @dataclass
@@ -121,7 +119,7 @@ def _search(folder: Path, unstarted: list[Analysis]) -> Iterator[_Found]:
     elif (run := RunFolder(folder)).config_path.is_file():
         place, config = folder.resolve(), run.config()
         name = place.parent.name if place.name.startswith("seed-") else place.name
-        yield _Found(place.parent.name, name, config, RunResult.read(config.seed, folder), {})
+        yield _Found(place.parent.name, name, config, RunResult.read(config.seed, folder))
     elif inner := sorted(folder.glob("*/config.toml")):
         for path in inner:
             yield from _search(path.parent, unstarted)
@@ -137,14 +135,12 @@ def _runs_of(study: StudyResults, unstarted: list[Analysis]) -> Iterator[_Found]
         if not analysis.results:
             unstarted.append(analysis)
         origin = f"{study.name}: {comparison.name}"
-        settings = comparison.settings.model_dump(include=REPORT_KEYS | {"outside"})
-        told = comparison.references, comparison.notes, analysis.unstarted_arms
         for result in analysis.results:
             for run in result.runs:
                 # A run may have been resumed by hand with other steps, so its own config counts.
                 own = RunFolder(run.path)
                 config = own.config() if own.config_path.is_file() else result.arm.config
-                yield _Found(origin, result.name, config, run, settings, *told)
+                yield _Found(origin, result.name, config, run, analysis)
 
 
 def _pools(runs: Sequence[_Found]) -> list[_Pool]:
@@ -185,14 +181,16 @@ def _compare(task: str, runs: Sequence[_Found], given: dict[str, Any]) -> Analys
         ArmResult(Arm(name, pool.first.config), [pool.runs[seed] for seed in sorted(pool.runs)])
         for name, pool in zip(_names(pools), pools, strict=True)
     ]
-    inherited = next((pool.first.settings for pool in pools if pool.first.settings), {})
+    studies = [pool.first.stored.comparison for pool in pools if pool.first.stored]
+    inherited = studies[0].settings.model_dump(include=REPORT_KEYS | {"outside"}) if studies else {}
     settings = _settings(task, results, inherited, given)
-    references = next((pool.first.references for pool in pools if pool.first.references), ())
+    references = next((each.references for each in studies if each.references), [])
     seeds = sorted({run.seed for result in results for run in result.runs})
     arms = [result.arm for result in results]
-    notes = list(dict.fromkeys(note for found in runs for note in found.notes))
-    unstarted = list(dict.fromkeys(name for found in runs for name in found.unstarted_arms))
-    comparison = Comparison(task, settings, arms, seeds, list(references), notes=notes)
+    stored = [found.stored for found in runs if found.stored]
+    notes = list(dict.fromkeys(note for each in stored for note in each.comparison.notes))
+    unstarted = list(dict.fromkeys(name for each in stored for name in each.unstarted_arms))
+    comparison = Comparison(task, settings, arms, seeds, references, notes=notes)
     return Analysis(comparison, results, unstarted_arms=unstarted)
 
 

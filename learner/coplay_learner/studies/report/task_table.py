@@ -66,12 +66,10 @@ def task_tables(tasks: Sequence[Analysis]) -> list[TaskTable]:
 
 def result_sheet(table: TaskTable) -> Sheet:
     """Returns the means of each method on each task, beside the references."""
-    headings, seeds = [("Task", "")], {name: table.usual_seeds(name) for name in table.columns}
-    for name in table.columns:
-        if name in table.methods:
-            headings.append((name, counted(seeds[name], "seed")))
-        else:
-            headings.append((name, "outside" if name in table.sources else "reference"))
+    seeds = {name: table.usual_seeds(name) for name in table.columns}
+    headings = [("Task", ""), *((name, counted(seeds[name], "seed")) for name in table.methods)]
+    for name in table.references:
+        headings.append((name, "outside" if name in table.sources else "reference"))
     rows = [
         [task, *(_result(cells.get(name), seeds[name]) for name in table.columns)]
         for task, cells in table.rows.items()
