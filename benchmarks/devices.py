@@ -16,13 +16,8 @@ from learners import new_trainer, read_preset
 
 TABLE = Path(__file__).parents[1] / "docs/results/bench/devices.csv"
 SECONDS = 3.0
-WIDTHS: dict[str, list[int | None]] = {
-    "battle-entity": [None],
-    "battle-ppo": [None],
-    "pursuit-ppo": [64, 128, 256, 512],
-    "pursuit-ige": [64, 128, 256, 512],
-}
-"""The units of the two hidden layers, for each preset. None keeps the preset's own."""
+WIDTHS = (64, 128, 256, 512)
+"""The units of each of the two hidden layers."""
 
 
 def measure(config: RunConfig, client: coplay.Client) -> float:
@@ -34,7 +29,6 @@ def measure(config: RunConfig, client: coplay.Client) -> float:
 
         while trainer.steps <= config.algorithm.get("warmup_steps", 0):
             advance()
-        advance()
         first, started = trainer.steps, time.perf_counter()
         while (elapsed := time.perf_counter() - started) < SECONDS:
             advance()
@@ -42,13 +36,13 @@ def measure(config: RunConfig, client: coplay.Client) -> float:
 
 
 def rows(client: coplay.Client) -> Iterator[results.Row]:
-    for preset, widths in WIDTHS.items():
-        for width in widths:
-            config = read_preset(preset, {"algorithm.hidden": [width] * 2} if width else {})
+    for preset in ("pursuit-ppo", "pursuit-ige"):
+        for width in WIDTHS:
+            config = read_preset(preset, {"algorithm.hidden": [width, width]})
             cpu, gpu = (measure(config.changed({"device": d}), client) for d in ("cpu", "cuda"))
             yield {
                 "preset": preset,
-                "width": max(config.algorithm["hidden"]),
+                "width": width,
                 "cpu": round(cpu),
                 "gpu": round(gpu),
                 "ratio": round(gpu / cpu, 2),
@@ -58,7 +52,6 @@ def rows(client: coplay.Client) -> Iterator[results.Row]:
 def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("This needs a GPU, and torch finds none.")
-    torch.set_num_threads(1)
     with coplay.connect() as client:
         results.report(TABLE, rows(client))
 

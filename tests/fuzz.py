@@ -240,7 +240,7 @@ class Fuzzer:
             simulator.snapshot(request.snapshot)
             self.call("restore", session, request)
         if self.random.random() < 0.005:
-            simulator.render(0, 32)
+            simulator.render(0, 32, figures=True)
 
     def read(self, reply):
         """A step must expand. Garbled, its frame may be refused, but may do nothing worse."""
