@@ -35,6 +35,8 @@ def set_up_torch(config: RunConfig) -> None:
     """Sets torch's threads and seeds for the whole process, which only training may do."""
     torch.set_num_threads(config.threads)
     torch.manual_seed(worker_seed(config.seed))
+    # Otherwise a GPU's convolutions may differ from run to run, and a resume would not be exact.
+    torch.backends.cudnn.deterministic = True
 
 
 def construct(config: RunConfig, spec: coplay.Spec) -> Algorithm[Any]:
