@@ -11,12 +11,11 @@ HTML, so only the mark of a table may start a line.
 
 import re
 import shlex
-from pathlib import Path
 
 import finding_queries
 import option_tables
+from finding_queries import ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 _QUERIES = {query.__name__: query for query in [*finding_queries.QUERIES, *option_tables.QUERIES]}

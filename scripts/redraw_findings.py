@@ -8,8 +8,8 @@ import re
 import shutil
 from pathlib import Path
 
-from fill_docs import PAGES, ROOT
-from finding_queries import FINDINGS, read_study
+from fill_docs import PAGES
+from finding_queries import FINDINGS, ROOT, read_study
 
 from coplay_learner.studies.report.page import write_report
 from coplay_learner.studies.storage import findings

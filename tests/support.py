@@ -77,8 +77,8 @@ class Server:
         self.kill()
 
 
-def fetch(url):
-    with _direct.open(url, timeout=10) as reply:
+def fetch(url, timeout=10):
+    with _direct.open(url, timeout=timeout) as reply:
         return reply.read().decode()
 
 

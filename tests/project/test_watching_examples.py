@@ -14,13 +14,12 @@ import signal
 import subprocess
 import sys
 import urllib.error
-import urllib.request
 from dataclasses import dataclass
 
 import pytest
 from PIL import Image
 
-from support import ROOT
+from support import ROOT, fetch
 
 pytestmark = [pytest.mark.long, pytest.mark.programs, pytest.mark.timeout(600)]
 EXAMPLES = ROOT / "examples"
@@ -168,11 +167,9 @@ class Install:
 
 
 def get(url):
-    """Unlike `support.fetch`, it waits for kernels to compile, and shows what an error says."""
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    """Fetches with time for kernels to compile, and shows what an error says."""
     try:
-        with direct.open(url, timeout=180) as reply:
-            return reply.read().decode()
+        return fetch(url, timeout=180)
     except urllib.error.HTTPError as error:
         pytest.fail(f"{url} gave {error.code}: {error.read().decode()}")
 

@@ -33,8 +33,7 @@ def pooled(results: Sequence[Result]) -> Result:
     episodes = [each.episodes for each in results]
     means = weighted_means([each.means for each in results], episodes)
     returns = weighted_means([each.agent_returns for each in results], episodes)
-    lost, cut = sum(each.lost for each in results), sum(each.cut for each in results)
-    return Result(means, sum(episodes), lost, cut, returns)
+    return _totals(means, results, results)._replace(agent_returns=returns)
 
 
 def over_tasks(mixture: Mixture, by_task: Mapping[str, Result]) -> Result:
@@ -60,9 +59,7 @@ def over_tasks(mixture: Mixture, by_task: Mapping[str, Result]) -> Result:
     for name, result in by_task.items():
         returns |= {f"{name}/{agent}": mean for agent, mean in result.agent_returns.items()}
         means |= {f"{name}/{key}": mean for key, mean in result.means.items()}
-    played = by_task.values()
-    lost, cut = sum(each.lost for each in played), sum(each.cut for each in played)
-    return Result(means, sum(each.episodes for each in trained), lost, cut, returns)
+    return _totals(means, trained, list(by_task.values()))._replace(agent_returns=returns)
 
 
 def weighted_means(
@@ -84,3 +81,14 @@ def weighted_means(
         if reported < total:
             averaged[key + _REPORTED] = reported / total
     return averaged
+
+
+def _totals(
+    means: dict[str, float], averaged: Sequence[Result], played: Sequence[Result]
+) -> Result:
+    return Result(
+        means,
+        episodes=sum(each.episodes for each in averaged),
+        lost=sum(each.lost for each in played),
+        cut=sum(each.cut for each in played),
+    )
